@@ -1,0 +1,37 @@
+//===- ElementType.h - Types that tensors hold in memory --------*- C++ -*-===//
+
+#ifndef GPUFUSE_SUPPORT_ELEMENTTYPE_H
+#define GPUFUSE_SUPPORT_ELEMENTTYPE_H
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace gpufuse {
+
+/// The numbers are stored in programs, so they never change. I1 takes a byte
+/// that holds 0 or 1. MLIR's `index` is I64.
+enum class ElementType : uint8_t {
+  F16 = 0,
+  BF16 = 1,
+  F32 = 2,
+  F64 = 3,
+  F8E4M3 = 4,
+  F8E5M2 = 5,
+  I1 = 6,
+  I8 = 7,
+  I16 = 8,
+  I32 = 9,
+  I64 = 10,
+};
+
+int getByteWidth(ElementType type);
+bool isFloat(ElementType type);
+
+/// The name that MLIR gives the type, such as "bf16" or "f8E4M3FN".
+std::string_view getName(ElementType type);
+std::optional<ElementType> parseElementType(std::string_view name);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_SUPPORT_ELEMENTTYPE_H

@@ -1,0 +1,1 @@
+gpufuse_add_unittest(SupportTests SOURCES SizeTest.cpp LINK GpufuseSupport)
