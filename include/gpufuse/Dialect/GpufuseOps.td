@@ -1,0 +1,364 @@
+//===- GpufuseOps.td - Kernels and their epilogues ---------*- tablegen -*-===//
+
+#ifndef GPUFUSE_DIALECT_GPUFUSEOPS_TD
+#define GPUFUSE_DIALECT_GPUFUSEOPS_TD
+
+include "gpufuse/Dialect/GpufuseBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Gpufuse_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Gpufuse_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+def Gpufuse_Scalar : AnyTypeOf<[AnyFloat, AnySignlessInteger, Index], "scalar">;
+
+/// An op with an index expression in the attribute `offset_map`.
+class Gpufuse_IndexedOp<string mnemonic, list<Trait> traits = []>
+    : Gpufuse_Op<mnemonic, traits> {
+  code offsetDeclaration = [{
+    IndexExpr getOffset() {
+      return toIndexExpr(getOffsetMap(), getDomain(getOperation()));
+    }
+  }];
+  let extraClassDeclaration = offsetDeclaration;
+}
+
+def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
+    [Pure, IsolatedFromAbove, NoTerminator, SingleBlock,
+     AttrSizedOperandSegments]> {
+  let summary = "one launch";
+  let description = [{
+    The body holds at most one `gpufuse.lhs`, then one or more
+    `gpufuse.section`s. A kernel with no `gpufuse.lhs` has no GEMM, and has one
+    section. `sizes` are the values of the symbols. Every result is written by
+    exactly one `gpufuse.store` or `gpufuse.partial`.
+
+    With `numerics = strict`, math functions are accurate and products are not
+    contracted into sums. `tf32` lets an `f32` GEMM use one TF32 product.
+
+    ```mlir
+    %y = gpufuse.kernel "linear" batch 1 rows s0 sizes(%rows)
+        ins(%x = %arg0 : tensor<?x64xf16>, %w = %arg1 : tensor<72x64xf16>,
+            %bias = %arg2 : tensor<72xf16>) -> (tensor<?x72xf16>) {
+      gpufuse.lhs %x[m * 64 + k] depth 64 : tensor<?x64xf16>
+      gpufuse.section columns 72 {
+        %acc = gpufuse.dot %w[n * 64 + k] : tensor<72x64xf16>
+        %0 = gpufuse.load %bias[n] : tensor<72xf16>
+        %1 = arith.extf %0 : f16 to f32
+        %2 = arith.addf %acc, %1 : f32
+        %3 = arith.truncf %2 : f32 to f16
+        gpufuse.store %3 to 0[m * 72 + n] : f16
+      }
+    }
+    ```
+  }];
+  let arguments = (ins
+    StrAttr:$label,
+    AffineMapAttr:$batch_map,
+    AffineMapAttr:$rows_map,
+    Variadic<Index>:$sizes,
+    Variadic<AnyTypeOf<[AnyRankedTensor, Gpufuse_PartialsType]>>:$inputs,
+    DefaultValuedAttr<Gpufuse_Numerics, "Numerics::Default">:$numerics,
+    UnitAttr:$tf32,
+    OptionalAttr<TypedArrayAttrBase<Gpufuse_NoteAttr, "notes">>:$notes);
+  let results = (outs
+    Variadic<AnyTypeOf<[AnyRankedTensor, Gpufuse_PartialsType]>>:$outputs);
+  let regions = (region SizedRegion<1>:$body_region);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Size getBatch() { return toSize(getBatchMap()); }
+    Size getRows() { return toSize(getRowsMap()); }
+    /// Null for a kernel with no GEMM.
+    LhsOp getLhs();
+    ::llvm::SmallVector<SectionOp> getSections();
+    /// The `gpufuse.store` or `gpufuse.partial` that writes a result.
+    ::mlir::Operation *getWriter(unsigned result);
+    /// The number of accumulators in all sections.
+    unsigned getNumContractions();
+  }];
+}
+
+def Gpufuse_LhsOp : Gpufuse_IndexedOp<"lhs", [HasParent<"KernelOp">]> {
+  let summary = "the left operand of a kernel's GEMMs";
+  let description = [{
+    Gives the element at (`b`, `m`, `k`). The offset is linear in `m` and in
+    `k`, and one of those strides is 1 unless an extent is 1. The batch part is
+    free. The element type is `f16`, `bf16`, `f32` or an 8-bit float.
+
+    An optional prologue maps each element to the one that is multiplied, and
+    may load operands that vary only with `b` and `k`. It yields that element,
+    then one `f32` for each result. A result is the sum of its values over `k`:
+    a row statistic, which every section may use. With a prologue, the stride of
+    `k` is 1 and the elements are `bf16` or `f32`.
+
+    ```mlir
+    %squares = gpufuse.lhs %x[m * 64 + k] depth 64 : tensor<8x64xbf16> -> f32 {
+    ^bb0(%element: bf16):
+      %0 = arith.extf %element : bf16 to f32
+      %1 = arith.mulf %0, %0 : f32
+      gpufuse.yield %element, %1 : bf16, f32
+    }
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$source, AffineMapAttr:$offset_map,
+                       AffineMapAttr:$depth_map);
+  let results = (outs Variadic<F32>:$statistics);
+  let regions = (region MaxSizedRegion<1>:$prologue);
+  let assemblyFormat = [{
+    $source `` custom<Offset>($offset_map) `depth` custom<Size>($depth_map)
+    attr-dict `:` type($source) (`->` type($statistics)^)? ($prologue^)?
+  }];
+  let extraClassDeclaration = offsetDeclaration # [{
+    Size getDepth() { return toSize(getDepthMap()); }
+  }];
+}
+
+def Gpufuse_SectionOp : Gpufuse_Op<"section",
+    [HasParent<"KernelOp">, NoTerminator, SingleBlock]> {
+  let summary = "an epilogue over its own columns";
+  let description = [{
+    A scalar program for one point (`b`, `m`, `n`), in `arith`, `math` and
+    `gpufuse` ops. Q, K and V are three sections of one kernel.
+
+    ```mlir
+    gpufuse.section columns 72 {
+      %acc = gpufuse.dot %w[k * 72 + n] : tensor<64x72xf32>
+      gpufuse.store %acc to 0[m * 72 + n] : f32
+    }
+    ```
+  }];
+  let arguments = (ins AffineMapAttr:$columns_map);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = [{
+    `columns` custom<Size>($columns_map) attr-dict-with-keyword $body_region
+  }];
+  let extraClassDeclaration = [{
+    Size getColumns() { return toSize(getColumnsMap()); }
+    ::llvm::SmallVector<DotOp> getDots();
+  }];
+}
+
+def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
+  let summary = "an accumulator";
+  let description = [{
+    The sum over `k`, in `f32`, of the kernel's left operand times this right
+    operand at (`b`, `n`, `k`). The offset is linear in `n` and in `k`, and one
+    of those strides is 1 unless an extent is 1. The element type is that of the
+    left operand, except that the two 8-bit floats may be mixed.
+
+    A gated activation has two accumulators, which may be halves of one weight:
+
+    ```mlir
+    %gate = gpufuse.dot %w[n * 64 + k] : tensor<400x64xbf16>
+    %up = gpufuse.dot %w[n * 64 + k + 12800] : tensor<400x64xbf16>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$source, AffineMapAttr:$offset_map);
+  let results = (outs F32:$result);
+  let assemblyFormat =
+      "$source `` custom<Offset>($offset_map) attr-dict `:` type($source)";
+}
+
+def ElementOfSource : TypesMatchWith<"result is an element of the source",
+    "source", "result",
+    "::llvm::cast<::mlir::ShapedType>($_self).getElementType()">;
+
+def Gpufuse_LoadOp : Gpufuse_IndexedOp<"load", [Pure, ElementOfSource]> {
+  let summary = "an element of an operand";
+  let description = [{
+    The offset is in bounds at every point of the domain. The axes that it
+    mentions say whether this is a scalar, a row or column vector, or a full
+    tile.
+
+    ```mlir
+    %cos = gpufuse.load %table[m * 128 + n mod 128] : tensor<40x128xbf16>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$source, AffineMapAttr:$offset_map);
+  let results = (outs Gpufuse_Scalar:$result);
+  let assemblyFormat =
+      "$source `` custom<Offset>($offset_map) attr-dict `:` type($source)";
+}
+
+def Gpufuse_GatherOp : Gpufuse_Op<"gather", [Pure, ElementOfSource]> {
+  let summary = "an element at a computed offset";
+  let description = [{
+    The ops that compute the offset clamp it, so it is in bounds whatever the
+    data.
+
+    ```mlir
+    %embedding = gpufuse.gather %table[%offset] : tensor<1000x64xf16>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$source, Index:$offset);
+  let results = (outs Gpufuse_Scalar:$result);
+  let assemblyFormat = "$source `[` $offset `]` attr-dict `:` type($source)";
+}
+
+def Gpufuse_IndexOp : Gpufuse_IndexedOp<"index", [Pure]> {
+  let summary = "an index expression as a value";
+  let description = [{
+    Masks and dynamic sizes enter a region this way.
+
+    ```mlir
+    %distance = gpufuse.index [m - n]
+    ```
+  }];
+  let arguments = (ins AffineMapAttr:$offset_map);
+  let results = (outs Index:$result);
+  let assemblyFormat = "custom<Offset>($offset_map) attr-dict";
+}
+
+def Gpufuse_ReduceOp : Gpufuse_Op<"reduce",
+    [Pure, HasParent<"SectionOp">, AllTypesMatch<["input", "result"]>]> {
+  let summary = "a reduction along the row";
+  let description = [{
+    Combines `input` over all columns of the row, or over the aligned `group` of
+    columns that holds `n`. Every column sees the result. The order is
+    unspecified but the same on each run.
+
+    After a GEMM the type is `f32`, the section's width is static, and a tile
+    (or, for a whole row, a cluster of tiles) must span what is reduced. A
+    kernel with no GEMM takes any type and width, and no `group`.
+
+    ```mlir
+    %per_head = gpufuse.reduce sum %square group 128 : f32
+    ```
+  }];
+  let arguments = (ins Gpufuse_ReduceKind:$kind, Gpufuse_Scalar:$input,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$group);
+  let results = (outs Gpufuse_Scalar:$result);
+  let assemblyFormat =
+      "$kind $input (`group` $group^)? attr-dict `:` type($input)";
+}
+
+def Gpufuse_FoldOp : Gpufuse_Op<"fold",
+    [Pure, HasParent<"SectionOp">, AttrSizedOperandSegments, SingleBlock]> {
+  let summary = "a sequential reduction with any combiner";
+  let description = [{
+    Starts from `inits`, which do not vary with `n`, and runs the body for each
+    column in order. The body takes the running values and then the `elements`,
+    uses nothing else but constants, and yields the new running values. Only a
+    kernel with no GEMM may hold one.
+
+    ```mlir
+    %last = gpufuse.fold(%zero : f32) over(%x : f32) -> f32 {
+    ^bb0(%running: f32, %element: f32):
+      gpufuse.yield %element : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Gpufuse_Scalar>:$inits,
+                       Variadic<Gpufuse_Scalar>:$elements);
+  let results = (outs Variadic<Gpufuse_Scalar>:$outputs);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = [{
+    `(` $inits `:` type($inits) `)`
+    (`over` `(` $elements^ `:` type($elements) `)`)?
+    attr-dict `->` type($outputs) $body_region
+  }];
+}
+
+def Gpufuse_ShuffleOp : Gpufuse_Op<"shuffle",
+    [Pure, HasParent<"SectionOp">, AllTypesMatch<["input", "result"]>]> {
+  let summary = "the value at another column of the row";
+  let description = [{
+    Columns form aligned groups as long as `sources`. Column `j` of a group
+    receives `input` from column `sources[j]` of the same group. Sources may
+    repeat. Only a kernel with a GEMM may hold one, and a tile must span a
+    group.
+
+    ```mlir
+    %neighbour = gpufuse.shuffle %x [1, 0] : f32
+    ```
+  }];
+  let arguments = (ins F32:$input, DenseI32ArrayAttr:$sources);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$input $sources attr-dict `:` type($input)";
+}
+
+def Gpufuse_StoreOp : Gpufuse_IndexedOp<"store", [HasParent<"SectionOp">]> {
+  let summary = "writes a result of the kernel";
+  let description = [{
+    Writes `value` to the result numbered `output`. The offset is made of plain
+    digits and reaches every element of the result. It may leave out `n`, or the
+    digit of `n` within a group: points that share an offset then hold the same
+    value, and one of them writes it.
+
+    ```mlir
+    gpufuse.store %y to 0[(n floordiv 64) * 2560 + m * 64 + n mod 64] : bf16
+    gpufuse.store %row_sum to 1[m] : f32
+    ```
+  }];
+  let arguments = (ins Gpufuse_Scalar:$value, I64Attr:$output,
+                       AffineMapAttr:$offset_map);
+  let assemblyFormat = [{
+    $value `to` $output `` custom<Offset>($offset_map) attr-dict `:` type($value)
+  }];
+}
+
+def Gpufuse_PartialOp : Gpufuse_Op<"partial", [HasParent<"SectionOp">]> {
+  let summary = "writes each tile's share of a reduction";
+  let description = [{
+    Reduces `input` within each tile of a kernel with a GEMM, and leaves the
+    rest to a `gpufuse.combine` in a later kernel.
+
+    | Span | Reduces over | Slot |
+    |---|---|---|
+    | `columns` | `n` | `b * rows + m` |
+    | `rows` | `m` | `b * columns + n` |
+    | `all` | `b`, `m` and `n` | 0 |
+
+    `expsum` and `moments` span `columns`.
+
+    ```mlir
+    gpufuse.partial sum %square over columns to 1
+    ```
+  }];
+  let arguments = (ins Gpufuse_ReduceKind:$kind, F32:$input, Gpufuse_Span:$span,
+                       I64Attr:$output);
+  let assemblyFormat = "$kind $input `over` $span `to` $output attr-dict";
+  let extraClassDeclaration = [{
+    Size getNumSlots();
+  }];
+}
+
+def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
+    [Pure, HasParent<"SectionOp">]> {
+  let summary = "finishes one slot of an earlier kernel's partials";
+  let description = [{
+    Merges the slot's partials in a fixed order. Two kinds give two results,
+    from which a reduction that depends on an earlier one can be finished
+    without a second pass over the data:
+
+    - `expsum`: a shift `c` and the sum of `exp(x - c)`. The shift is the
+      largest `x`, or 0 where that is infinite.
+    - `moments`: the mean `c` and the sum of `(x - c)^2`.
+
+    ```mlir
+    %mean, %m2 = gpufuse.combine %p[m] : !gpufuse.partials<moments> -> f32, f32
+    ```
+  }];
+  let arguments = (ins Gpufuse_PartialsType:$source, AffineMapAttr:$offset_map);
+  let results = (outs Variadic<F32>:$outputs);
+  let assemblyFormat = [{
+    $source `` custom<Offset>($offset_map) attr-dict `:` qualified(type($source))
+    `->` type($outputs)
+  }];
+}
+
+def Gpufuse_YieldOp : Gpufuse_Op<"yield",
+    [Pure, Terminator, ParentOneOf<["LhsOp", "FoldOp"]>]> {
+  let summary = "ends a prologue or the body of a fold";
+  let description = [{
+    ```mlir
+    gpufuse.yield %element, %square : bf16, f32
+    ```
+  }];
+  let arguments = (ins Variadic<Gpufuse_Scalar>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+#endif // GPUFUSE_DIALECT_GPUFUSEOPS_TD

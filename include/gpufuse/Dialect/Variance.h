@@ -1,0 +1,31 @@
+//===- Variance.h - Which coordinates a value depends on --------*- C++ -*-===//
+
+#ifndef GPUFUSE_DIALECT_VARIANCE_H
+#define GPUFUSE_DIALECT_VARIANCE_H
+
+#include "gpufuse/Dialect/IndexExpr.h"
+#include "mlir/IR/Value.h"
+#include "llvm/ADT/DenseMap.h"
+
+namespace gpufuse {
+
+class KernelOp;
+
+/// Whether a value may change along each axis.
+using Variance = PerAxis<bool>;
+
+/// Finds the variance of every scalar in a kernel's prologue and sections, so
+/// that a value is computed once per row, once per column or once in all.
+class VarianceAnalysis {
+public:
+  explicit VarianceAnalysis(KernelOp kernel);
+
+  Variance lookup(mlir::Value value) const { return variances.lookup(value); }
+
+private:
+  llvm::DenseMap<mlir::Value, Variance> variances;
+};
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_DIALECT_VARIANCE_H
