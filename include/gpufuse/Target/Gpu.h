@@ -1,0 +1,114 @@
+//===- Gpu.h - Architectures and cards --------------------------*- C++ -*-===//
+//
+// An architecture decides what a kernel may do: its instructions and limits. A
+// card decides how fast it runs. The L4, the L40S and the RTX 4090 are all
+// sm_89 and differ by a factor of three in speed.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_TARGET_GPU_H
+#define GPUFUSE_TARGET_GPU_H
+
+#include "gpufuse/Support/ElementType.h"
+
+#include "absl/status/statusor.h"
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace gpufuse {
+
+/// Each value is the compute capability times ten.
+enum class Arch : uint8_t {
+  Sm80 = 80,
+  Sm86 = 86,
+  Sm89 = 89,
+  Sm90a = 90,
+  Sm100 = 100,
+  Sm120 = 120,
+};
+
+// Limits that every architecture shares.
+constexpr int kWarpSize = 32;
+constexpr int kMaxThreadsPerBlock = 1024;
+constexpr int kMaxRegistersPerThread = 255;
+constexpr int kRegistersPerSm = 65536;
+
+/// What differs between architectures.
+struct ArchInfo {
+  Arch arch;
+  /// As NVRTC and `--arch` spell it, such as "sm_90a".
+  std::string_view name;
+  int sharedBytesPerSm;
+  /// Dynamic shared memory included, after opting in.
+  int maxSharedBytesPerBlock;
+  int maxThreadsPerSm;
+  int maxBlocksPerSm;
+  /// The portable limit, or 1 where there are no clusters.
+  int maxClusterSize;
+  bool hasTma;
+  bool hasWgmma;
+  bool hasFp8;
+  bool hasDependentLaunch;
+};
+
+std::span<const ArchInfo> getArchs();
+const ArchInfo &getArchInfo(Arch arch);
+std::string_view getName(Arch arch);
+/// The error lists the names that are known.
+absl::StatusOr<Arch> parseArch(std::string_view name);
+/// The architecture whose cubins a device of that compute capability runs.
+std::optional<Arch> findArch(int major, int minor);
+
+/// A card's datasheet.
+struct Gpu {
+  /// As `--gpu` spells it, such as "h100".
+  std::string_view name;
+  /// Such as "H100 SXM".
+  std::string_view productName;
+  /// CUPTI's name for the die, such as "GH100".
+  std::string_view chip;
+  Arch arch;
+  int smCount;
+  /// The clock that the datasheet's peak rates assume.
+  int clockMhz;
+  /// Dense 16-bit tensor FLOP of one SM in one cycle, accumulating in f32.
+  int tensorFlopsPerCycle;
+  /// In units of 10^9 bytes a second.
+  int dramGBps;
+  int64_t l2Bytes;
+
+  const ArchInfo &getArchInfo() const { return gpufuse::getArchInfo(arch); }
+  /// Dense tensor FLOP of one SM in one cycle for `operand`s. F32 means TF32.
+  double getTensorFlopsPerCycle(ElementType operand) const;
+  /// The datasheet's dense FLOP/s for `operand`s.
+  double getPeakFlops(ElementType operand) const;
+  /// How many SMs clusters of `size` blocks can cover. A cluster stays within
+  /// one GPC, so large ones leave some SMs out.
+  int getUsableSms(int clusterSize) const;
+};
+
+/// The table of cards. Its entries live as long as the process.
+std::span<const Gpu> getGpus();
+/// The error lists the names that are known.
+absl::StatusOr<const Gpu *> findGpu(std::string_view name);
+/// The card that stands for an architecture when none is named.
+const Gpu &getDefaultGpu(Arch arch);
+/// The card that is most like a device, given the driver's description of it.
+const Gpu &matchGpu(std::string_view deviceName, Arch arch, int smCount);
+
+/// What one block of a kernel takes from an SM.
+struct BlockResources {
+  int threads = 0;
+  int registersPerThread = 0;
+  int sharedBytes = 0;
+};
+
+/// How many such blocks one SM holds at once: 0 if the kernel cannot launch.
+int getBlocksPerSm(Arch arch, const BlockResources &block);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TARGET_GPU_H

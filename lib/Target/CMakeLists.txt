@@ -1,0 +1,4 @@
+gpufuse_add_layer(Target
+  SOURCES
+    Gpu.cpp
+  LAYERS Support)
