@@ -7,6 +7,7 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(BuildSettings)
 include(Dependencies)
 include(AddGpufuse)
+include(TestEnvironment)
 
 add_subdirectory(lib)
 gpufuse_add_subdirectories(tuner tools python)

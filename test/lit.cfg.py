@@ -26,6 +26,7 @@ for name in ("HOME", "XDG_CACHE_HOME", "GPUFUSE_CACHE_DIR", "CUDA_HOME"):
 
 config.substitutions += [
     ("%python", config.python),
+    ("%venv_python", config.test_python),
     ("%root", config.source_root),
     ("%build", config.build_root),
 ]
