@@ -1,0 +1,50 @@
+//===- Source.h - An input program, parsed and imported ---------*- C++ -*-===//
+
+#ifndef GPUFUSE_COMPILER_SOURCE_H
+#define GPUFUSE_COMPILER_SOURCE_H
+
+#include "gpufuse/Compiler/Options.h"
+#include "gpufuse/Runtime/Signature.h"
+
+#include <memory>
+
+namespace mlir {
+class Operation;
+} // namespace mlir
+
+namespace gpufuse {
+
+/// One function of a framework's export, or of gpufuse-opt's output. Copies
+/// share their state. Errors hold MLIR's diagnostics, with their locations.
+class Source {
+public:
+  /// "-" is standard input. Reads only `entry` and `warn` of the options.
+  static absl::StatusOr<Source> fromFile(const std::string &path,
+                                         const CompileOptions &options = {});
+  /// `name` stands for the file in messages. Bytecode is accepted too.
+  static absl::StatusOr<Source> fromText(std::string_view text,
+                                         const std::string &name,
+                                         const CompileOptions &options = {});
+
+  std::string getName() const;
+  /// Fails for a function that takes or returns what a program cannot.
+  absl::StatusOr<Signature> getSignature() const;
+  /// The function as it was written, before import.
+  mlir::Operation *getInputFunction() const;
+
+  /// The symbols' values for each plan that a program gets under `options`:
+  /// one set if the function is static or `dims` are given.
+  absl::StatusOr<std::vector<std::vector<int64_t>>>
+  getTypicalSymbols(const CompileOptions &options) const;
+
+  struct State;
+  State &getState() const { return *state; }
+
+private:
+  explicit Source(std::shared_ptr<State> state) : state(std::move(state)) {}
+  std::shared_ptr<State> state;
+};
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_COMPILER_SOURCE_H

@@ -1,0 +1,26 @@
+//===- RandomArguments.h - Seeded inputs for a program ----------*- C++ -*-===//
+
+#ifndef GPUFUSE_RUNTIME_RANDOMARGUMENTS_H
+#define GPUFUSE_RUNTIME_RANDOMARGUMENTS_H
+
+#include "gpufuse/Runtime/Signature.h"
+#include "gpufuse/Support/HostTensor.h"
+
+namespace gpufuse {
+
+/// How the elements of one argument are drawn.
+struct Distribution {
+  /// Floats are uniform in [low, high). So are integers, rounded down.
+  double low = -1;
+  double high = 1;
+};
+
+/// The same seed gives the same bytes on every machine. Arguments beyond
+/// `distributions` take [-1, 1) if they are floats, else 0 and 1.
+absl::StatusOr<std::vector<HostTensor>>
+drawArguments(const Signature &signature, std::span<const int64_t> symbols,
+              uint64_t seed, std::span<const Distribution> distributions = {});
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_RUNTIME_RANDOMARGUMENTS_H
