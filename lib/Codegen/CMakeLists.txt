@@ -1,0 +1,14 @@
+file(GLOB device_headers CONFIGURE_DEPENDS device/*.cuh)
+set(embed "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")
+add_custom_command(OUTPUT DeviceHeaders.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/device"
+    -DOUTPUT=DeviceHeaders.cpp -P "${embed}"
+  DEPENDS ${device_headers} "${embed}" VERBATIM)
+
+gpufuse_add_layer(Codegen
+  SOURCES
+    "${CMAKE_CURRENT_BINARY_DIR}/DeviceHeaders.cpp"
+    SourceWriter.cpp
+  LAYERS Support
+  LINK gpufuse::MLIR)
+target_include_directories(GpufuseCodegen PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

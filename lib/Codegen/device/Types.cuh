@@ -1,0 +1,196 @@
+//===- Types.cuh - Element types, conversions and vectors -----------------===//
+//
+// NVRTC has no standard headers, and CUDA's own take longer to compile than a
+// kernel does. A narrow float is therefore just its bits, and arithmetic is
+// done on `float`.
+//
+//===----------------------------------------------------------------------===//
+
+#define DEVICE __device__ __forceinline__
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+/// Has no infinity. A value that rounds past 448 becomes NaN.
+struct e4m3 {
+  u8 bits;
+};
+struct e5m2 {
+  u8 bits;
+};
+
+template <typename To, typename From>
+DEVICE To bitCast(From value) {
+  static_assert(sizeof(To) == sizeof(From));
+  To result;
+  memcpy(&result, &value, sizeof(To));
+  return result;
+}
+
+DEVICE float infinity() { return __uint_as_float(0x7f800000); }
+DEVICE float notANumber() { return __uint_as_float(0x7fffffff); }
+
+// Widening is exact.
+
+DEVICE float toFloat(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+DEVICE float toFloat(f16 x) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+  return result;
+}
+DEVICE float toFloat(e5m2 x) { return toFloat(f16{u16(x.bits << 8)}); }
+DEVICE float toFloat(e4m3 x) {
+#if __CUDA_ARCH__ >= 890
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(x.bits)));
+  return toFloat(f16{u16(pair)});
+#else
+  // The same fields in an f16, whose exponent bias is 8 more.
+  u32 magnitude = x.bits & 0x7f;
+  float value = toFloat(f16{u16((x.bits & 0x80) << 8 | magnitude << 7)}) * 256;
+  return magnitude == 0x7f ? notANumber() : value;
+#endif
+}
+
+/// Rounds to the nearest 8-bit float, ties to even. The hardware's conversion
+/// saturates, whereas `arith.truncf` gives `kOverflow`: infinity or NaN.
+template <int kMantissa, int kBias, u32 kOverflow>
+DEVICE u32 roundToByte(float x) {
+  constexpr int kDropped = 23 - kMantissa;
+  constexpr u32 kSmallestNormal = (128 - kBias) << 23;
+  u32 magnitude = __float_as_uint(x) & 0x7fffffff;
+  u32 half = (1 << (kDropped - 1)) - 1 + (magnitude >> kDropped & 1);
+  u32 normal = (magnitude + half - ((127 - kBias) << 23)) >> kDropped;
+  // Adding a number whose last place is the smallest subnormal rounds to it.
+  constexpr u32 kMagic = kSmallestNormal + (kDropped << 23);
+  u32 subnormal =
+      __float_as_uint(__fadd_rn(fabsf(x), __uint_as_float(kMagic))) - kMagic;
+  u32 code = magnitude < kSmallestNormal ? subnormal : min(normal, kOverflow);
+  return (x != x ? 0x7f : code) | (__float_as_uint(x) >> 24 & 0x80);
+}
+
+/// Rounds two floats to T, ties to even, and packs them with `low` first.
+template <typename T>
+DEVICE u32 pack(float low, float high);
+
+template <>
+DEVICE u32 pack<f16>(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+template <>
+DEVICE u32 pack<bf16>(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+template <>
+DEVICE u32 pack<e4m3>(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  // 464 lies halfway between the largest number and the code of NaN.
+  low = fabsf(low) > 464 ? notANumber() : low;
+  high = fabsf(high) > 464 ? notANumber() : high;
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
+      : "=h"(pair)
+      : "f"(high), "f"(low));
+  return pair;
+#else
+  return roundToByte<3, 7, 0x7f>(low) | roundToByte<3, 7, 0x7f>(high) << 8;
+#endif
+}
+template <>
+DEVICE u32 pack<e5m2>(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;"
+      : "=h"(pair)
+      : "f"(high), "f"(low));
+  // From 61440 up, step from the largest number to infinity, the next code.
+  return pair + (fabsf(low) >= 61440 ? 1 : 0) +
+         (fabsf(high) >= 61440 ? 0x100 : 0);
+#else
+  return roundToByte<2, 15, 0x7c>(low) | roundToByte<2, 15, 0x7c>(high) << 8;
+#endif
+}
+
+/// Rounds to the narrow float T, ties to even.
+template <typename T>
+DEVICE T roundTo(float x) {
+  return T{decltype(T::bits)(pack<T>(x, 0))};
+}
+
+/// Rounds to a float whose last bit is set if anything was lost. Rounding that
+/// again to a narrower type is the same as rounding once.
+DEVICE float roundToOdd(double x) {
+  float chopped = __double2float_rz(x);
+  return __uint_as_float(__float_as_uint(chopped) | (double(chopped) != x));
+}
+
+/// `kCount` neighbouring elements, which one instruction loads or stores. They
+/// are held in whole words, so that narrow elements share registers.
+template <typename T, int kCount>
+struct alignas(sizeof(T) * kCount) Vector {
+  static constexpr int kBytes = sizeof(T) * kCount;
+  template <int kSize, int = 0>
+  struct Unsigned {
+    using Type = u32;
+  };
+  template <int kUnused>
+  struct Unsigned<1, kUnused> {
+    using Type = u8;
+  };
+  template <int kUnused>
+  struct Unsigned<2, kUnused> {
+    using Type = u16;
+  };
+  template <int kUnused>
+  struct Unsigned<8, kUnused> {
+    using Type = u64;
+  };
+  using Bits = typename Unsigned<sizeof(T)>::Type;
+  using Word = typename Unsigned<(sizeof(T) == 8 ? 8
+                                  : kBytes < 4   ? kBytes
+                                                 : 4)>::Type;
+  static constexpr int kPerWord = sizeof(Word) / sizeof(T);
+
+  Word words[kCount / kPerWord];
+
+  DEVICE T operator[](int i) const {
+    return bitCast<T>(Bits(words[i / kPerWord] >> getShift(i)));
+  }
+  /// Sets an element that is still zero.
+  DEVICE void set(int i, T value) {
+    words[i / kPerWord] |= Word(bitCast<Bits>(value)) << getShift(i);
+  }
+  /// Sets elements i and i + 1, which are still zero, for an even i.
+  DEVICE void setRounded(int i, float low, float high) {
+    words[i / kPerWord] |= pack<T>(low, high) << getShift(i);
+  }
+
+private:
+  static DEVICE int getShift(int i) { return i % kPerWord * 8 * sizeof(T); }
+};
+
+/// The address is a multiple of the vector's size.
+template <int kCount, typename T>
+DEVICE Vector<T, kCount> loadVector(const T *address) {
+  return *reinterpret_cast<const Vector<T, kCount> *>(address);
+}
+template <int kCount, typename T>
+DEVICE void storeVector(T *address, Vector<T, kCount> vector) {
+  *reinterpret_cast<Vector<T, kCount> *>(address) = vector;
+}
