@@ -1,0 +1,97 @@
+//===- GemmPlan.h - What follows from a GEMM's configuration ----*- C++ -*-===//
+//
+// Legality, the cost model and code generation all read these numbers, so they
+// cannot disagree.
+//
+// A *team* is the set of warps that runs one epilogue together: the whole block
+// in the multistage loop, and one warpgroup on Hopper. A cooperative 128x256
+// tile is two teams of 64x256, and ping-pong is two teams with a tile each.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_TARGET_GEMMPLAN_H
+#define GPUFUSE_TARGET_GEMMPLAN_H
+
+#include "gpufuse/Target/Gpu.h"
+#include "gpufuse/Target/KernelConfig.h"
+#include "gpufuse/Target/KernelSummary.h"
+
+namespace gpufuse {
+
+/// Byte offsets into a block's shared memory. The stages start at 0. Each other
+/// region holds one part for each team.
+struct SharedPlan {
+  struct Region {
+    int offset = 0;
+    int bytesPerTeam = 0;
+  };
+
+  int stageBytes = 0;
+  /// Full-tile operands that TMA prefetches.
+  Region operands;
+  /// Pieces of results on their way out.
+  Region staging;
+  /// A swapped accumulator on its way to the usual layout.
+  Region transpose;
+  /// Column operands, as f32.
+  Region columns;
+  /// Row statistics of the prologue.
+  Region statistics;
+  /// Shares of row reductions, from other warps and other blocks.
+  Region exchange;
+  /// Shares of reductions over rows, from other warps.
+  Region partials;
+  /// The mbarriers of a team, and its split-K ticket.
+  Region control;
+  /// The mbarriers of the stages.
+  int ringBarriers = 0;
+  int totalBytes = 0;
+};
+
+struct GemmPlan {
+  int threads = 0;
+  int teams = 1;
+  int teamThreads = 0;
+  int teamRows = 0;
+  /// The epilogue's grid of warps. After a swap it may leave some out.
+  int warpsM = 1;
+  int warpsN = 1;
+
+  /// For one thread: its accumulators, an estimate of all that it needs, and
+  /// how many it may have.
+  int accumulatorRegisters = 0;
+  int neededRegisters = 0;
+  int registerLimit = 0;
+  /// What setmaxnreg leaves the producer. 0 if registers are not moved.
+  int producerRegisters = 0;
+
+  /// Into how many multicast slices each operand's tile is cut. 1 for none.
+  int lhsSlices = 1;
+  int rhsSlices = 1;
+  /// The most columns in a piece of a staged result or a prefetched operand.
+  int pieceColumns = 0;
+  /// The most f32 values of one row that are exchanged at once.
+  int exchangeValues = 0;
+  SharedPlan shared;
+};
+
+/// The configuration's tile must divide among its warps and accumulators, as
+/// that of a legal one does.
+GemmPlan planGemm(const KernelSummary &kernel, const KernelConfig &config,
+                  Arch arch);
+
+/// The tiles of a launch, each count rounded up to whole clusters.
+struct TileCounts {
+  int64_t rows = 0;
+  /// Of all sections.
+  int64_t columns = 0;
+  /// The steps of `tileK` in the longest split.
+  int64_t depthSteps = 0;
+  /// batch * rows * columns * splitK.
+  int64_t total = 0;
+};
+TileCounts countTiles(const KernelSummary &kernel, const KernelConfig &config);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TARGET_GEMMPLAN_H

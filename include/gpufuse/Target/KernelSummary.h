@@ -1,0 +1,127 @@
+//===- KernelSummary.h - A kernel as a plain struct -------------*- C++ -*-===//
+//
+// All that legality and the cost model know of a kernel. Extents are evaluated
+// at representative values of the dynamic sizes. Every other fact holds for all
+// values, so a configuration that is legal stays legal as the sizes change.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_TARGET_KERNELSUMMARY_H
+#define GPUFUSE_TARGET_KERNELSUMMARY_H
+
+#include "gpufuse/Support/ElementType.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace gpufuse {
+
+/// How one operand of a GEMM lies in memory.
+struct OperandSummary {
+  ElementType type = ElementType::BF16;
+  /// Whether consecutive elements run along k, and not along m or n.
+  bool kMajor = true;
+  /// A power of two, up to 16, that divides the address of every such run.
+  int alignBytes = 16;
+  /// Whether a tensor map can describe it.
+  bool fitsTma = true;
+
+  bool operator==(const OperandSummary &) const = default;
+};
+
+/// Instructions for one element, leaving out memory accesses.
+struct ScalarCost {
+  double arithmetic = 0;
+  /// Those of the special function unit: ex2, rcp, rsqrt, tanh and the like.
+  double special = 0;
+
+  bool operator==(const ScalarCost &) const = default;
+};
+
+/// A load or a store in a section.
+struct AccessSummary {
+  ElementType type = ElementType::F32;
+  bool isStore = false;
+  bool variesByRow = false;
+  bool variesByColumn = false;
+  /// How many elements along each axis make an aligned vector, up to 16 bytes.
+  int vectorAlongRows = 1;
+  int vectorAlongColumns = 1;
+
+  bool isFullTile() const { return variesByRow && variesByColumn; }
+  bool operator==(const AccessSummary &) const = default;
+};
+
+struct SectionSummary {
+  int64_t columns = 1;
+  bool dynamicColumns = false;
+  /// The right operand of each accumulator. Empty with no GEMM.
+  std::vector<OperandSummary> rhs;
+
+  /// Of the ops that vary with both the row and the column.
+  ScalarCost cost;
+  std::vector<AccessSummary> accesses;
+
+  /// The least common multiple of the groups of its reductions and shuffles.
+  int64_t columnGroup = 1;
+  /// How many reductions span a group, and how many the whole row.
+  int groupReductions = 0;
+  int rowReductions = 0;
+  /// The longest chain of reductions in which each needs the one before.
+  int reductionStages = 0;
+  bool hasFold = false;
+  int shuffles = 0;
+  /// Its `gpufuse.partial` ops, by span.
+  int partialsOverColumns = 0;
+  int partialsOverRows = 0;
+  int partialsOverAll = 0;
+  /// Its `gpufuse.combine` ops.
+  int combines = 0;
+
+  int getNumAccumulators() const { return static_cast<int>(rhs.size()); }
+  bool operator==(const SectionSummary &) const = default;
+};
+
+struct KernelSummary {
+  int64_t batch = 1;
+  int64_t rows = 1;
+  /// 1 with no GEMM.
+  int64_t depth = 1;
+  bool dynamicBatch = false;
+  bool dynamicRows = false;
+  bool dynamicDepth = false;
+
+  /// Meaningless with no GEMM.
+  OperandSummary lhs;
+  /// Whether an f32 GEMM may use one TF32 product in place of three.
+  bool tf32 = false;
+  bool hasPrologue = false;
+  /// For one element of the left operand.
+  ScalarCost prologueCost;
+  int rowStatistics = 0;
+
+  /// At least one.
+  std::vector<SectionSummary> sections;
+
+  /// Distinct bytes of global memory, the GEMM's operands included.
+  int64_t bytesRead = 0;
+  int64_t bytesWritten = 0;
+
+  bool hasGemm() const { return !sections.front().rhs.empty(); }
+  /// The columns of all accumulators of all sections.
+  int64_t getGemmColumns() const {
+    int64_t total = 0;
+    for (const SectionSummary &section : sections)
+      total += section.columns * section.getNumAccumulators();
+    return total;
+  }
+  /// Useful tensor-core work, which leaves out padding.
+  double getFlops() const {
+    return 2.0 * batch * rows * depth * getGemmColumns();
+  }
+  bool operator==(const KernelSummary &) const = default;
+};
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TARGET_KERNELSUMMARY_H
