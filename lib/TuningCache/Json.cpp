@@ -1,0 +1,154 @@
+//===- Json.cpp - The rows of a cache as text -----------------------------===//
+
+#include "Json.h"
+
+#include "absl/strings/str_cat.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace gpufuse {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char *kFormatName = "gpufuse tuning cache";
+
+Json toJson(const CacheKey &key) {
+  Json json;
+  for (const CacheKeyField &field : kCacheKeyFields)
+    json[field.name] = key.*field.member;
+  return json;
+}
+
+Json toJson(const Performance &performance) {
+  Json json = {{"time_us", performance.timeUs},
+               {"flops_per_s", performance.flopsPerSecond}};
+  if (performance.tensorActivity)
+    json["tensor_activity"] = *performance.tensorActivity;
+  return json;
+}
+
+Json toJson(const CacheEntry &entry) {
+  return {{"key", toJson(entry.key)},        {"choice", entry.choice},
+          {"source", getName(entry.source)}, {"timer", entry.timer},
+          {"trials", entry.trials},          {"before", toJson(entry.before)},
+          {"after", toJson(entry.after)}};
+}
+
+// The readers throw, as the JSON library does. `parse` catches for them all.
+
+CacheKey readKey(const Json &json) {
+  CacheKey key;
+  for (const CacheKeyField &field : kCacheKeyFields)
+    json.at(field.name).get_to(key.*field.member);
+  if (key.kind != "kernel" && key.kind != "plan")
+    throw std::invalid_argument("unknown kind '" + key.kind + "'");
+  return key;
+}
+
+Source readSource(const Json &json) {
+  auto name = json.get<std::string>();
+  for (Source source : {Source::Simulated, Source::Modelled, Source::Measured})
+    if (getName(source) == name)
+      return source;
+  throw std::invalid_argument("unknown source '" + name + "'");
+}
+
+Performance readPerformance(const Json &json) {
+  Performance performance{.timeUs = json.at("time_us").get<double>(),
+                          .flopsPerSecond =
+                              json.at("flops_per_s").get<double>()};
+  if (performance.timeUs < 0)
+    throw std::invalid_argument("a time is negative");
+  if (json.contains("tensor_activity"))
+    performance.tensorActivity = json.at("tensor_activity").get<double>();
+  return performance;
+}
+
+CacheEntry readEntry(const Json &json) {
+  return {.key = readKey(json.at("key")),
+          .choice = json.at("choice").get<std::string>(),
+          .source = readSource(json.at("source")),
+          .timer = json.at("timer").get<std::string>(),
+          .trials = json.at("trials").get<int>(),
+          .before = readPerformance(json.at("before")),
+          .after = readPerformance(json.at("after"))};
+}
+
+std::vector<CacheEntry> readExport(const Json &json) {
+  if (!json.is_object() || json.value("format", "") != kFormatName)
+    throw std::invalid_argument("not the export of a gpufuse tuning cache");
+  if (int version = json.at("version"); version != TuningCache::kFormatVersion)
+    throw std::invalid_argument(absl::StrCat(
+        "the export has format version ", version,
+        ", and this gpufuse reads version ", TuningCache::kFormatVersion));
+  if (!json.at("entries").is_array())
+    throw std::invalid_argument("'entries' is not a list");
+  std::vector<CacheEntry> entries;
+  for (const Json &entry : json.at("entries"))
+    entries.push_back(readEntry(entry));
+  return entries;
+}
+
+template <typename Read>
+auto parse(std::string_view text, Read read)
+    -> absl::StatusOr<decltype(read(Json()))> {
+  try {
+    return read(Json::parse(text));
+  } catch (const Json::exception &error) {
+    // Drop the library's tag, as in "[json.exception.parse_error.101] ".
+    std::string message = error.what();
+    return absl::InvalidArgumentError(message.substr(message.find("] ") + 2));
+  } catch (const std::invalid_argument &error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+}
+
+std::string dump(const Json &json, int indent = -1) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/false,
+                   Json::error_handler_t::replace);
+}
+
+} // namespace
+
+std::string encodeEntry(const CacheEntry &entry) { return dump(toJson(entry)); }
+
+absl::StatusOr<CacheEntry> decodeEntry(std::string_view text) {
+  return parse(text, readEntry);
+}
+
+std::string encodeTrial(const StoredTrial &trial) {
+  return dump({{"key", toJson(trial.key)},
+               {"choice", trial.choice},
+               {"source", getName(trial.source)},
+               {"record", trial.record}});
+}
+
+absl::StatusOr<StoredTrial> decodeTrial(std::string_view text) {
+  return parse(text, [](const Json &json) {
+    return StoredTrial{.key = readKey(json.at("key")),
+                       .choice = json.at("choice").get<std::string>(),
+                       .source = readSource(json.at("source")),
+                       .record = json.at("record").get<std::string>()};
+  });
+}
+
+std::string exportEntries(std::vector<CacheEntry> entries) {
+  std::ranges::sort(entries, {}, &CacheEntry::key);
+  Json list = Json::array();
+  for (const CacheEntry &entry : entries)
+    list.push_back(toJson(entry));
+  Json document = {{"format", kFormatName},
+                   {"version", TuningCache::kFormatVersion},
+                   {"entries", std::move(list)}};
+  return dump(document, /*indent=*/2) + "\n";
+}
+
+absl::StatusOr<std::vector<CacheEntry>> importEntries(std::string_view json) {
+  return parse(json, readExport);
+}
+
+} // namespace gpufuse

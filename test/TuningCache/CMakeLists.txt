@@ -1,0 +1,2 @@
+gpufuse_add_unittest(TuningCacheTests SOURCES TuningCacheTest.cpp
+  LINK GpufuseTuningCache)
