@@ -72,7 +72,7 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
     Size getRows() { return toSize(getRowsMap()); }
     /// Null for a kernel with no GEMM.
     LhsOp getLhs();
-    ::llvm::SmallVector<SectionOp> getSections();
+    std::vector<SectionOp> getSections();
     /// The `gpufuse.store` or `gpufuse.partial` that writes a result.
     ::mlir::Operation *getWriter(unsigned result);
     /// The number of accumulators in all sections.
@@ -136,7 +136,7 @@ def Gpufuse_SectionOp : Gpufuse_Op<"section",
   }];
   let extraClassDeclaration = [{
     Size getColumns() { return toSize(getColumnsMap()); }
-    ::llvm::SmallVector<DotOp> getDots();
+    std::vector<DotOp> getDots();
   }];
 }
 
@@ -359,6 +359,7 @@ def Gpufuse_YieldOp : Gpufuse_Op<"yield",
   }];
   let arguments = (ins Variadic<Gpufuse_Scalar>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
+  let hasVerifier = 0;
 }
 
 #endif // GPUFUSE_DIALECT_GPUFUSEOPS_TD

@@ -28,6 +28,7 @@ Size toSize(mlir::AffineMap map);
 
 mlir::AffineExpr toAffineExpr(const IndexExpr &expr,
                               mlir::MLIRContext *context);
+mlir::AffineMap toAffineMap(mlir::AffineExpr expr);
 mlir::AffineMap toAffineMap(const IndexExpr &expr, mlir::MLIRContext *context);
 
 /// The extents at `op`, which lies within a kernel. Outside a section there is

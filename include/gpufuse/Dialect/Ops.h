@@ -28,6 +28,14 @@ namespace gpufuse {
 /// for a type that kernels cannot hold.
 std::optional<ElementType> getStorageType(mlir::Type type);
 
+/// Whether a GEMM takes operands of this element type, and of these two.
+bool isTensorCoreType(mlir::Type type);
+bool canMultiply(mlir::Type lhs, mlir::Type rhs);
+
+/// Whether a main loop can address a GEMM operand whose axes are `free` and k:
+/// the offset is linear in both, and contiguous along one.
+bool isMatrixLayout(const IndexExpr &offset, Axis free);
+
 /// How many values `gpufuse.combine` gives for this kind.
 inline unsigned getNumCombinedValues(ReduceKind kind) {
   return kind == ReduceKind::ExpSum || kind == ReduceKind::Moments ? 2 : 1;

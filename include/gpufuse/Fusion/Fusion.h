@@ -1,0 +1,70 @@
+//===- Fusion.h - Group a function's ops into kernels -----------*- C++ -*-===//
+
+#ifndef GPUFUSE_FUSION_FUSION_H
+#define GPUFUSE_FUSION_FUSION_H
+
+#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Target/Gpu.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <map>
+
+namespace gpufuse {
+
+enum class FusionGoal : uint8_t {
+  /// The least modelled time.
+  Auto,
+  /// The fewest launches, then the least modelled time.
+  Max,
+  /// Bare GEMMs, with the ops between them in kernels of their own.
+  None,
+};
+
+/// The option to take at each decision, by key.
+using FusionChoices = std::map<std::string, std::string>;
+
+struct FusionOptions {
+  FusionGoal goal = FusionGoal::Auto;
+  Numerics numerics = Numerics::Default;
+  bool tf32 = false;
+  const Gpu *gpu = &getDefaultGpu(Arch::Sm90a);
+  /// The value of each dynamic size that alternatives are priced at. The plan
+  /// is right for every value. A symbol with no entry counts as 512.
+  std::vector<int64_t> symbols;
+  /// Decisions that are not left to the cost model. An entry whose key or
+  /// option does not occur is ignored.
+  FusionChoices choices;
+};
+
+/// A decision between strategies. Layers of the same kind and sizes share one.
+struct FusionDecision {
+  /// Such as "row reduction of 4096x4096x14336 bf16". It holds no names, and
+  /// dynamic sizes stay symbols.
+  std::string key;
+  std::vector<std::string> options;
+  std::string taken;
+};
+
+struct FusionReport {
+  std::vector<FusionDecision> decisions;
+};
+
+/// Numbers the dynamic sizes of an imported function and writes them on its
+/// arguments and results, as Dialect/Shapes.h describes. `fuse` finds the same
+/// ones. Fails, with a diagnostic, where shapes contradict each other.
+mlir::LogicalResult annotateShapes(mlir::func::FuncOp function);
+
+/// Rewrites an imported function into kernel ops. An op that cannot be part of
+/// a kernel stays, and if it is one that Import produces, it gets the reason as
+/// the string attribute `kRefusalAttrName`. A fused function stays as it is.
+mlir::FailureOr<FusionReport> fuse(mlir::func::FuncOp function,
+                                   const FusionOptions &options);
+
+inline constexpr llvm::StringLiteral kRefusalAttrName = "gpufuse.refusal";
+
+/// Registers `--gpufuse-fuse` with an opt tool.
+void registerFusionPasses();
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_FUSION_FUSION_H

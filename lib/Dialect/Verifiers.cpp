@@ -1,0 +1,338 @@
+//===- Verifiers.cpp - What makes a kernel well formed --------------------===//
+//
+// Code generation trusts these rules. Few of us can watch a kernel that breaks
+// one fail on a GPU, so bounds and layouts are proved here.
+//
+//===----------------------------------------------------------------------===//
+
+#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/Shapes.h"
+#include "gpufuse/Dialect/Variance.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+static KernelOp getKernel(Operation *op) {
+  auto kernel = dyn_cast<KernelOp>(op);
+  return kernel ? kernel : op->getParentOfType<KernelOp>();
+}
+
+static bool hasGemm(Operation *op) { return bool(getKernel(op).getLhs()); }
+
+static LogicalResult verifyMap(Operation *op, AffineMap map) {
+  if (map.getNumDims() != kAxes.size() || map.getNumResults() != 1)
+    return op->emitOpError("needs a map from (b, m, n, k) to one value");
+  if (size_t given = getKernel(op).getSizes().size();
+      map.getNumSymbols() > given)
+    return op->emitOpError("uses symbol s")
+           << map.getNumSymbols() - 1 << ", but the kernel has " << given
+           << " sizes";
+  return success();
+}
+
+static LogicalResult verifySize(Operation *op, AffineMap map, StringRef name) {
+  if (failed(verifyMap(op, map)))
+    return failure();
+  std::optional<IndexExpr> expr = convertAffineExpr(map.getResult(0), {});
+  std::optional<Size> size = expr ? expr->getAsSize() : std::nullopt;
+  if (!size || size->getFactor() <= 0)
+    return op->emitOpError("needs '")
+           << name << "' to be a positive constant times symbols";
+  return success();
+}
+
+/// Checks that the offset of `op` converts, and uses only the `allowed` axes.
+static LogicalResult verifyOffset(Operation *op, AffineMap map,
+                                  StringRef allowed) {
+  if (failed(verifyMap(op, map)))
+    return failure();
+  for (auto [position, name] : llvm::enumerate(StringRef("bmnk")))
+    if (!allowed.contains(name) && map.isFunctionOfDim(position))
+      return op->emitOpError("cannot depend on '") << Twine(name) << "' here";
+  auto [b, m, n, k] = IndexExpr::getCoordinates(getDomain(op));
+  if (!convertAffineExpr(map.getResult(0), {b, m, n, k}))
+    return op->emitOpError("may multiply and divide only by positive sizes");
+  return success();
+}
+
+/// The same for an op that may stand in a section or in a prologue.
+static LogicalResult verifyOffset(Operation *op, AffineMap map) {
+  if (!isa_and_nonnull<SectionOp, LhsOp>(op->getParentOp()))
+    return op->emitOpError("must lie in a section or a prologue");
+  return verifyOffset(op, map, isa<LhsOp>(op->getParentOp()) ? "bk" : "bmn");
+}
+
+/// Looks for an access out of bounds at the corners of a static domain.
+static LogicalResult verifyBounds(Operation *op, const IndexExpr &offset,
+                                  RankedTensorType type) {
+  if (!type.hasStaticShape() || !getKernel(op).getSizes().empty())
+    return success();
+  Domain domain = getDomain(op);
+  for (unsigned corner = 0; corner < 1u << kAxes.size(); ++corner) {
+    PerAxis<int64_t> point;
+    for (Axis axis : kAxes)
+      if (corner >> unsigned(axis) & 1)
+        point[axis] = domain[axis].getFactor() - 1;
+    int64_t reached = offset.evaluate(point);
+    if (reached < 0 || reached >= type.getNumElements())
+      return op->emitOpError("reaches offset ")
+             << reached << " of a tensor with " << type.getNumElements()
+             << " elements";
+  }
+  return success();
+}
+
+static LogicalResult verifyGemmOperand(Operation *op, const IndexExpr &offset,
+                                       RankedTensorType type, Axis free) {
+  if (!isTensorCoreType(type.getElementType()))
+    return op->emitOpError("cannot multiply ")
+           << type.getElementType() << " on tensor cores";
+  if (!isMatrixLayout(offset, free))
+    return op->emitOpError("needs a matrix with one unit stride, not [")
+           << offset.str() << "]";
+  return verifyBounds(op, offset, type);
+}
+
+static LogicalResult verifyOutputNumber(Operation *op, uint64_t output) {
+  if (output >= getKernel(op).getNumResults())
+    return op->emitOpError("writes result ")
+           << output << " of a kernel with " << getKernel(op).getNumResults();
+  if (getKernel(op).getWriter(output) != op)
+    return op->emitOpError("writes result ") << output << " a second time";
+  return success();
+}
+
+static LogicalResult verifyGroup(Operation *op, int64_t group) {
+  if (!hasGemm(op))
+    return op->emitOpError("may group columns only after a GEMM");
+  if (Size columns = getDomain(op).column; !columns.isMultipleOf(group))
+    return op->emitOpError("has groups of ")
+           << group << ", which do not divide " << columns.str() << " columns";
+  return success();
+}
+
+LogicalResult KernelOp::verify() {
+  if (getSizes().size() > Size::kMaxSymbols)
+    return emitOpError("has more than ") << Size::kMaxSymbols << " sizes";
+  if (failed(verifySize(*this, getBatchMap(), "batch")) ||
+      failed(verifySize(*this, getRowsMap(), "rows")))
+    return failure();
+  if (!llvm::equal(getBody()->getArgumentTypes(), getInputs().getTypes()))
+    return emitOpError("needs a block argument of the type of each input");
+  for (TypeRange types : {TypeRange(getInputs()), TypeRange(getOutputs())})
+    for (Type type : types)
+      if (isa<TensorType>(type) && !getStorageType(type))
+        return emitOpError("cannot hold ") << type << " in memory";
+  for (Operation &op : *getBody())
+    if (!isa<SectionOp>(op) && &op != getLhs())
+      return emitOpError("may hold only a 'gpufuse.lhs' and then sections");
+  size_t numSections = getSections().size();
+  if (numSections == 0 || (numSections > 1 && !getLhs()))
+    return emitOpError("needs one section, or several that share a GEMM's "
+                       "left operand");
+  return success();
+}
+
+static LogicalResult verifyScalarOp(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == GpufuseDialect::getDialectNamespace() && !isa<KernelOp>(op))
+    return success();
+  auto isScalar = [](Type type) {
+    return type.isIntOrIndexOrFloat() && getStorageType(type);
+  };
+  if ((dialect != "arith" && dialect != "math") ||
+      !llvm::all_of(op->getOperandTypes(), isScalar) ||
+      !llvm::all_of(op->getResultTypes(), isScalar))
+    return op->emitOpError("is not a scalar 'arith' or 'math' op, so it "
+                           "cannot stand in a kernel");
+  return success();
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  if (getBody()
+          ->walk([](Operation *op) { return WalkResult(verifyScalarOp(op)); })
+          .wasInterrupted())
+    return failure();
+  if (getNumResults() == 0)
+    return emitOpError("has no result");
+  for (unsigned result = 0; result < getNumResults(); ++result)
+    if (!getWriter(result))
+      return emitOpError("never writes result ") << result;
+
+  VarianceAnalysis variances(*this);
+  for (SectionOp section : getSections())
+    for (Operation &op : *section.getBody()) {
+      if (auto fold = dyn_cast<FoldOp>(op))
+        for (Value init : fold.getInits())
+          if (variances.lookup(init).column)
+            return fold.emitOpError("starts from a value that varies with 'n'");
+      auto store = dyn_cast<StoreOp>(op);
+      if (store && section.getColumns() != 1 &&
+          variances.lookup(store.getValue()).column &&
+          !store.getOffset().dependsOn(Axis::Column))
+        return store.emitOpError(
+            "writes a value that varies with 'n' to an offset that does not");
+    }
+  return success();
+}
+
+LogicalResult LhsOp::verify() {
+  if (failed(verifySize(*this, getDepthMap(), "depth")) ||
+      failed(verifyOffset(*this, getOffsetMap(), "bmk")) ||
+      failed(verifyGemmOperand(*this, getOffset(), getSource().getType(),
+                               Axis::Row)))
+    return failure();
+  if (getPrologue().empty()) {
+    if (!getStatistics().empty())
+      return emitOpError("needs a prologue to give statistics");
+    return success();
+  }
+
+  Type element = getSource().getType().getElementType();
+  if (!(element.isBF16() || element.isF32()) ||
+      getOffset().getStride(Axis::Depth) != Size(1))
+    return emitOpError("may have a prologue only for contiguous bf16 or f32 "
+                       "rows");
+  Block &body = getPrologue().front();
+  SmallVector<Type> yielded = {element};
+  llvm::append_range(yielded, getResultTypes());
+  if (body.getNumArguments() != 1 || body.getArgument(0).getType() != element ||
+      body.empty() || !isa<YieldOp>(body.back()) ||
+      !llvm::equal(body.back().getOperandTypes(), yielded))
+    return emitOpError("needs a prologue that takes an element, and yields an "
+                       "element and each statistic");
+  return success();
+}
+
+LogicalResult SectionOp::verify() {
+  if (failed(verifySize(*this, getColumnsMap(), "columns")))
+    return failure();
+  if (hasGemm(*this) == getDots().empty())
+    return emitOpError("needs a 'gpufuse.dot' exactly when its kernel has a "
+                       "'gpufuse.lhs'");
+  return success();
+}
+
+LogicalResult DotOp::verify() {
+  RankedTensorType type = getSource().getType();
+  if (failed(verifyOffset(*this, getOffsetMap(), "bnk")) ||
+      failed(verifyGemmOperand(*this, getOffset(), type, Axis::Column)))
+    return failure();
+  Type left = getElementTypeOrSelf(getKernel(*this).getLhs().getSource());
+  if (!canMultiply(left, type.getElementType()))
+    return emitOpError("cannot multiply ")
+           << left << " by " << type.getElementType();
+  return success();
+}
+
+LogicalResult LoadOp::verify() {
+  if (failed(verifyOffset(*this, getOffsetMap())))
+    return failure();
+  return verifyBounds(*this, getOffset(), getSource().getType());
+}
+
+LogicalResult GatherOp::verify() {
+  if (!isa<SectionOp>((*this)->getParentOp()))
+    return emitOpError("must lie in a section");
+  return success();
+}
+
+LogicalResult IndexOp::verify() { return verifyOffset(*this, getOffsetMap()); }
+
+static bool suitsType(ReduceKind kind, Type type) {
+  switch (kind) {
+  case ReduceKind::And:
+  case ReduceKind::Or:
+  case ReduceKind::Xor:
+    return type.isIntOrIndex();
+  case ReduceKind::MaxNum:
+  case ReduceKind::MinNum:
+    return type.isF32() || type.isF64();
+  default:
+    return type.isIntOrIndex() || type.isF32() || type.isF64();
+  }
+}
+
+LogicalResult ReduceOp::verify() {
+  if (getNumCombinedValues(getKind()) != 1 || !suitsType(getKind(), getType()))
+    return emitOpError("cannot reduce ")
+           << getType() << " by '" << stringifyEnum(getKind()) << "'";
+  if (hasGemm(*this) && !getType().isF32())
+    return emitOpError("reduces only f32 after a GEMM");
+  if (getGroup())
+    return verifyGroup(*this, *getGroup());
+  if (hasGemm(*this) && !getDomain(*this).column.isStatic())
+    return emitOpError("needs a static number of columns after a GEMM");
+  return success();
+}
+
+LogicalResult FoldOp::verify() {
+  if (hasGemm(*this))
+    return emitOpError("cannot follow a GEMM");
+  Block *body = getBody();
+  if (!llvm::equal(getInits().getTypes(), getResultTypes()) ||
+      !llvm::equal(body->getArgumentTypes(), getOperandTypes()) ||
+      body->empty() || !isa<YieldOp>(body->back()) ||
+      !llvm::equal(body->back().getOperandTypes(), getResultTypes()))
+    return emitOpError("needs a body that takes the running values and the "
+                       "elements, and yields the running values");
+  for (Operation &op : *body)
+    for (Value operand : op.getOperands()) {
+      Operation *producer = operand.getDefiningOp();
+      if (operand.getParentBlock() != body &&
+          !(producer && producer->hasTrait<OpTrait::ConstantLike>()))
+        return op.emitOpError("uses a value from outside its fold");
+    }
+  return success();
+}
+
+LogicalResult ShuffleOp::verify() {
+  int64_t group = getSources().size();
+  if (group == 0 || llvm::any_of(getSources(), [&](int32_t source) {
+        return source < 0 || source >= group;
+      }))
+    return emitOpError("needs each source to lie in its group");
+  return verifyGroup(*this, group);
+}
+
+LogicalResult StoreOp::verify() {
+  if (failed(verifyOutputNumber(*this, getOutput())) ||
+      failed(verifyOffset(*this, getOffsetMap())))
+    return failure();
+  OpResult result = getKernel(*this)->getResult(getOutput());
+  auto type = dyn_cast<RankedTensorType>(result.getType());
+  if (!type || type.getElementType() != getValue().getType())
+    return emitOpError("cannot write ")
+           << getValue().getType() << " to " << result.getType();
+  Size count = type.hasStaticShape() ? Size(type.getNumElements())
+                                     : getNumElements(result);
+  if (!getOffset().invert(0, count))
+    return emitOpError("must reach each element of ") << type << " once";
+  return verifyBounds(*this, getOffset(), type);
+}
+
+LogicalResult PartialOp::verify() {
+  if (failed(verifyOutputNumber(*this, getOutput())))
+    return failure();
+  if (!hasGemm(*this))
+    return emitOpError("must follow a GEMM");
+  if (!suitsType(getKind(), getInput().getType()) ||
+      (getNumCombinedValues(getKind()) == 2 && getSpan() != Span::Columns))
+    return emitOpError("cannot reduce over ")
+           << stringifyEnum(getSpan()) << " by '" << stringifyEnum(getKind())
+           << "'";
+  Type type = getKernel(*this)->getResult(getOutput()).getType();
+  if (type != PartialsType::get(getContext(), getKind()))
+    return emitOpError("cannot write '")
+           << stringifyEnum(getKind()) << "' partials to " << type;
+  return success();
+}
+
+LogicalResult CombineOp::verify() {
+  unsigned expected = getNumCombinedValues(getSource().getType().getKind());
+  if (getNumResults() != expected)
+    return emitOpError("needs ")
+           << expected << " results for " << getSource().getType();
+  return verifyOffset(*this, getOffsetMap());
+}

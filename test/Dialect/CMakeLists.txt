@@ -1,0 +1,1 @@
+gpufuse_add_unittest(DialectTests SOURCES IndexExprTest.cpp LINK GpufuseDialect)
