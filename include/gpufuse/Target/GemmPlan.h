@@ -37,9 +37,11 @@ struct SharedPlan {
   Region columns;
   /// Row statistics of the prologue.
   Region statistics;
-  /// Shares of row reductions, from other warps and other blocks.
+  /// Shares of a reduction, from the other warps of the team.
+  Region merge;
+  /// Shares of a row reduction, from every warp of the cluster.
   Region exchange;
-  /// Shares of reductions over rows, from other warps.
+  /// Shares of reductions over rows, one for each warp and column.
   Region partials;
   /// The mbarriers of a team, and its split-K ticket.
   Region control;
@@ -70,10 +72,27 @@ struct GemmPlan {
   int rhsSlices = 1;
   /// The most columns in a piece of a staged result or a prefetched operand.
   int pieceColumns = 0;
-  /// The most f32 values of one row that are exchanged at once.
-  int exchangeValues = 0;
+  /// Whether the blocks of a cluster finish row reductions together.
+  bool exchangesRows = false;
   SharedPlan shared;
 };
+
+/// How many of a section's accesses can go through each region.
+struct SectionTraffic {
+  /// Loads of floats that vary with the column alone, such as a bias.
+  int columnOperands = 0;
+  /// Full-tile loads of 16-bit elements in whole vectors, such as a residual.
+  int tileOperands = 0;
+  /// The bytes, for one point, of narrow full-tile stores in whole vectors.
+  int stagedBytes = 0;
+};
+SectionTraffic getTraffic(const SectionSummary &section);
+
+/// The section's columns in one tile.
+inline int getTileColumns(const SectionSummary &section,
+                          const KernelConfig &config) {
+  return config.tileN / section.getNumAccumulators();
+}
 
 /// The configuration's tile must divide among its warps and accumulators, as
 /// that of a legal one does.

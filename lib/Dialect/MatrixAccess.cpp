@@ -1,0 +1,105 @@
+//===- MatrixAccess.cpp - Accesses as the copy engines see them -----------===//
+
+#include "gpufuse/Dialect/MatrixAccess.h"
+
+#include "gpufuse/Dialect/Ops.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpufuse;
+using Term = IndexExpr::Term;
+
+static constexpr int kTmaAlignment = 16;
+static constexpr size_t kMaxTmaRank = 5;
+
+/// Moves the lowest digit of the side's axis from `rest` to the view. Fails if
+/// a box would straddle a higher digit.
+static bool takeSide(BoxSide side, const Domain &domain,
+                     std::vector<Term> &rest, StridedView &view) {
+  auto isLowest = [&](const Term &term) {
+    return term.axis == side.axis && term.divisor == 1;
+  };
+  auto lowest = llvm::find_if(rest, isLowest);
+  if (lowest == rest.end()) {
+    // Only index 0 exists, so any stride that the driver accepts will do.
+    Size stride = view.digits.empty()
+                      ? Size(1)
+                      : view.digits.front().extent * kTmaAlignment;
+    view.digits.push_back({stride, side.axis});
+    return domain[side.axis] == 1;
+  }
+  if (lowest->wraps && !lowest->extent.isMultipleOf(side.extent))
+    return false;
+  view.digits.push_back(*lowest);
+  rest.erase(lowest);
+  return llvm::all_of(rest, [&](const Term &term) {
+    return term.axis != side.axis ||
+           (term.divisor != 1 && term.divisor.isMultipleOf(side.extent));
+  });
+}
+
+std::optional<StridedView>
+gpufuse::getStridedView(const IndexExpr &offset, const Domain &domain,
+                        int elementBytes, BoxSide inner, BoxSide outer) {
+  auto isAligned = [&](const Size &elements) {
+    return elements.getFactor() > 0 &&
+           (elements * elementBytes).isMultipleOf(kTmaAlignment);
+  };
+  StridedView view;
+  std::vector<Term> rest;
+  for (const Term &term : offset.getTerms()) {
+    if (term.isConstant()) {
+      view.start.push_back(term.stride);
+      continue;
+    }
+    // A digit that overshoots its axis would expose memory past the tensor.
+    if (term.nested ||
+        !domain[*term.axis].isMultipleOf(term.divisor * term.extent))
+      return std::nullopt;
+    rest.push_back(term);
+  }
+  if (!takeSide(inner, domain, rest, view) ||
+      !takeSide(outer, domain, rest, view))
+    return std::nullopt;
+  llvm::append_range(view.digits, rest);
+
+  if (view.digits.size() > kMaxTmaRank || view.digits.front().stride != 1 ||
+      !llvm::all_of(view.start, isAligned))
+    return std::nullopt;
+  for (const Term &digit : llvm::drop_begin(view.digits))
+    if (!isAligned(digit.stride))
+      return std::nullopt;
+  return view;
+}
+
+MatrixAccess::MatrixAccess(Operation *op)
+    : source(op->getOperand(0)), domain(getDomain(op)) {
+  auto lhs = dyn_cast<LhsOp>(op);
+  offset = lhs ? lhs.getOffset() : cast<DotOp>(op).getOffset();
+  free = lhs ? Axis::Row : Axis::Column;
+  summary.type = *getStorageType(source.getType());
+
+  Size depthStride = *offset.getStride(Axis::Depth);
+  summary.kMajor = depthStride == 1 ||
+                   (depthStride == 0 && *offset.getStride(free) != 1) ||
+                   (lhs && !lhs.getPrologue().empty());
+
+  int bytes = getByteWidth(summary.type);
+  int64_t alignment = isBroadcast() ? bytes : kTmaAlignment;
+  for (const Term &term : offset.getTerms())
+    if (term.axis != getInnerAxis())
+      alignment = std::gcd(alignment, term.stride.getFactor() * bytes);
+  summary.alignBytes = static_cast<int>(alignment);
+  summary.fitsTma = getView().has_value();
+}
+
+bool MatrixAccess::isBroadcast() const {
+  return !offset.dependsOn(getInnerAxis()) && domain[getInnerAxis()] != 1;
+}
+
+std::optional<StridedView> MatrixAccess::getView() const {
+  // Both axes are single digits, so a box may start anywhere.
+  return getStridedView(offset, domain, getByteWidth(summary.type),
+                        {getInnerAxis(), 1}, {getOuterAxis(), 1});
+}

@@ -1,0 +1,239 @@
+//===- GemmPlan.cpp - What follows from a GEMM's configuration ------------===//
+
+#include "gpufuse/Target/GemmPlan.h"
+
+#include "GemmRules.h"
+
+#include <algorithm>
+
+using namespace gpufuse;
+
+static constexpr int kWarpgroupThreads = 128;
+/// The period of the widest swizzle.
+static constexpr int kSwizzleAlignment = 1024;
+static constexpr int kControlBytes = 64;
+
+SectionTraffic gpufuse::getTraffic(const SectionSummary &section) {
+  SectionTraffic traffic;
+  for (const AccessSummary &access : section.accesses) {
+    int bytes = getByteWidth(access.type);
+    bool inVectors = access.vectorAlongColumns * bytes >= 16;
+    if (access.isStore) {
+      if (access.variesByColumn && inVectors && bytes <= 2)
+        traffic.stagedBytes += bytes;
+    } else if (access.isFullTile()) {
+      traffic.tileOperands += inVectors && bytes == 2;
+    } else if (access.variesByColumn) {
+      traffic.columnOperands += isFloat(access.type) && bytes <= 4;
+    }
+  }
+  return traffic;
+}
+
+bool gpufuse::keepsGroupsInWarps(const KernelSummary &kernel,
+                                 const KernelConfig &config, int warpsN) {
+  return std::ranges::all_of(kernel.sections, [&](const auto &section) {
+    int warpColumns = getTileColumns(section, config) / warpsN;
+    return warpColumns % section.columnGroup == 0 ||
+           (!section.dynamicColumns && section.columns <= warpColumns);
+  });
+}
+
+bool gpufuse::dividesAmongWarps(const KernelSummary &kernel,
+                                const KernelConfig &config, int warpsN) {
+  return std::ranges::all_of(kernel.sections, [&](const auto &section) {
+    return config.tileN % (16 * warpsN * section.getNumAccumulators()) == 0;
+  });
+}
+
+static void planWarps(const KernelSummary &kernel, const KernelConfig &config,
+                      GemmPlan &plan) {
+  plan.teamRows = config.tileM;
+  if (!config.usesWgmma()) {
+    plan.threads = plan.teamThreads = config.warps * kWarpSize;
+    plan.warpsN = config.warpsN;
+    plan.warpsM = config.warps / config.warpsN;
+    return;
+  }
+  plan.teams = config.warps / 4;
+  plan.teamThreads = kWarpgroupThreads;
+  plan.threads = (plan.teams + 1) * kWarpgroupThreads;
+  if (config.schedule == Schedule::Cooperative)
+    plan.teamRows /= plan.teams;
+  plan.warpsM = std::min(4, plan.teamRows / 16);
+  // A swapped tile of few rows spreads the spare warps along its columns.
+  plan.warpsN = 4 / plan.warpsM;
+  while (plan.warpsN > 1 && !(dividesAmongWarps(kernel, config, plan.warpsN) &&
+                              keepsGroupsInWarps(kernel, config, plan.warpsN)))
+    plan.warpsN /= 2;
+}
+
+/// The registers that a thread needs beside its accumulators.
+static int estimateWorkingRegisters(const KernelSummary &kernel,
+                                    const KernelConfig &config,
+                                    const GemmPlan &plan) {
+  constexpr int kAddressing = 32;
+  int bytes = getByteWidth(kernel.lhs.type);
+  if (config.usesWgmma()) {
+    // fp8 sums each step apart, 64 rows at a time.
+    int promoted = (config.swap ? config.tileM : config.tileN) / 2;
+    return kAddressing + (bytes == 1 ? promoted : 0);
+  }
+  // Every fragment of the left operand and a few of the right. Splitting or
+  // widening them takes several copies.
+  int fragments = plan.teamRows / plan.warpsM / 16 + 2;
+  int copies = bytes == 2 || (bytes == 4 && kernel.tf32) ? 1 : 3;
+  return kAddressing + 4 * fragments * copies;
+}
+
+static void planRegisters(const KernelSummary &kernel,
+                          const KernelConfig &config, GemmPlan &plan) {
+  plan.accumulatorRegisters =
+      plan.teamRows * config.tileN / (plan.warpsM * plan.warpsN * kWarpSize);
+  plan.neededRegisters = plan.accumulatorRegisters +
+                         estimateWorkingRegisters(kernel, config, plan);
+  int atLaunch = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
+  plan.registerLimit = std::min(atLaunch, kMaxRegistersPerThread);
+  if (!config.usesWgmma() || plan.registerLimit == kMaxRegistersPerThread)
+    return;
+
+  // The producer gives up what it can spare, and more if the consumers need it.
+  for (int producer : {40, 32, 24}) {
+    int pool = atLaunch * (plan.teams + 1) - producer;
+    int consumer = std::min(pool / plan.teams / 8 * 8, 240);
+    if (consumer > plan.registerLimit) {
+      plan.registerLimit = consumer;
+      plan.producerRegisters = producer;
+    }
+    if (plan.registerLimit >= plan.neededRegisters)
+      break;
+  }
+}
+
+/// A slice is whole swizzle atoms, which are 8 lines of the tile.
+static int countSlices(const OperandSummary &operand, int extent, int tileK,
+                       int blocks) {
+  return (operand.kMajor ? extent : tileK) % (8 * blocks) == 0 ? blocks : 1;
+}
+
+static void planCluster(const KernelSummary &kernel, const KernelConfig &config,
+                        GemmPlan &plan) {
+  const SectionSummary &first = kernel.sections.front();
+  plan.exchangesRows =
+      first.rowReductions > 0 && first.columns > getTileColumns(first, config);
+  if (!config.usesWgmma())
+    return;
+  plan.lhsSlices =
+      countSlices(kernel.lhs, config.tileM, config.tileK, config.clusterN);
+  plan.rhsSlices = config.clusterM;
+  for (const SectionSummary &section : kernel.sections)
+    plan.rhsSlices =
+        countSlices(section.rhs.front(), getTileColumns(section, config),
+                    config.tileK, plan.rhsSlices);
+}
+
+/// Sizes each region for the section that needs the most of it.
+static SharedPlan sizeRegions(const KernelSummary &kernel,
+                              const KernelConfig &config,
+                              const GemmPlan &plan) {
+  SharedPlan shared;
+  auto reserve = [](SharedPlan::Region &region, int bytes) {
+    region.bytesPerTeam = std::max(region.bytesPerTeam, bytes);
+  };
+  int rows = plan.teamRows;
+  for (const SectionSummary &section : kernel.sections) {
+    SectionTraffic traffic = getTraffic(section);
+    int columns = getTileColumns(section, config);
+    if (config.prefetch)
+      reserve(shared.operands, traffic.tileOperands * rows * columns * 2);
+    // On Hopper one piece is written while the last is still being copied.
+    if (config.staged)
+      reserve(shared.staging, (config.usesWgmma() ? 2 : 1) * rows *
+                                  plan.warpsN * plan.pieceColumns *
+                                  traffic.stagedBytes);
+    reserve(shared.columns, traffic.columnOperands * columns * 4);
+    reserve(shared.partials,
+            section.partialsOverRows * plan.warpsM * columns * 4);
+    // The largest state of a reduction takes 16 bytes.
+    if (plan.warpsN > 1 && section.rowReductions + section.partialsOverColumns)
+      reserve(shared.merge, plan.warpsN * rows * 16);
+    if (section.partialsOverAll)
+      reserve(shared.merge, plan.warpsM * plan.warpsN * 4);
+  }
+  if (config.swap)
+    reserve(shared.transpose, rows * (config.tileN + 8) * 4);
+  if (plan.exchangesRows)
+    reserve(shared.exchange, 2 * config.clusterN * plan.warpsN * rows * 4);
+  reserve(shared.statistics, kernel.rowStatistics * rows * 4);
+  if (plan.exchangesRows || config.prefetch || config.splitK > 1)
+    reserve(shared.control, kControlBytes);
+  return shared;
+}
+
+static SharedPlan planShared(const KernelSummary &kernel,
+                             const KernelConfig &config, const GemmPlan &plan) {
+  SharedPlan shared = sizeRegions(kernel, config, plan);
+  shared.stageBytes = (config.tileM + config.tileN) * config.tileK *
+                      getByteWidth(kernel.lhs.type);
+  int stagesEnd = config.stages * shared.stageBytes;
+  // A block with one tile is done with its stages when the epilogue starts.
+  int end = config.usesWgmma() ? stagesEnd : 0;
+  auto place = [&](SharedPlan::Region &region, int alignment = 16) {
+    if (region.bytesPerTeam == 0)
+      return;
+    region.bytesPerTeam = roundUpTo(region.bytesPerTeam, alignment);
+    region.offset = roundUpTo(end, alignment);
+    end = region.offset + plan.teams * region.bytesPerTeam;
+  };
+  place(shared.operands, kSwizzleAlignment);
+  place(shared.staging, kSwizzleAlignment);
+  place(shared.transpose);
+  place(shared.columns);
+  place(shared.merge);
+  place(shared.partials);
+  end = std::max(end, stagesEnd);
+  place(shared.statistics);
+  place(shared.exchange);
+  place(shared.control);
+  shared.ringBarriers = end;
+  shared.totalBytes = end + (config.usesWgmma() ? 16 * config.stages : 0);
+  return shared;
+}
+
+int gpufuse::getSharedBudget(Arch arch, int blocksPerSm) {
+  constexpr int kReservedPerBlock = 1024;
+  const ArchInfo &info = getArchInfo(arch);
+  int share = info.sharedBytesPerSm / blocksPerSm / 128 * 128;
+  return std::min(info.maxSharedBytesPerBlock, share - kReservedPerBlock);
+}
+
+GemmPlan gpufuse::planGemm(const KernelSummary &kernel,
+                           const KernelConfig &config, Arch arch) {
+  GemmPlan plan;
+  planWarps(kernel, config, plan);
+  planRegisters(kernel, config, plan);
+  planCluster(kernel, config, plan);
+  // Pieces shrink to fit in what the stages leave.
+  for (int piece : {64, 32, 16}) {
+    plan.pieceColumns = piece;
+    plan.shared = planShared(kernel, config, plan);
+    if (plan.shared.totalBytes <= getSharedBudget(arch, config.blocksPerSm))
+      break;
+  }
+  return plan;
+}
+
+TileCounts gpufuse::countTiles(const KernelSummary &kernel,
+                               const KernelConfig &config) {
+  TileCounts tiles;
+  tiles.rows = roundUpTo<int64_t>(divideUp<int64_t>(kernel.rows, config.tileM),
+                                  config.clusterM);
+  for (const SectionSummary &section : kernel.sections)
+    tiles.columns += roundUpTo<int64_t>(
+        divideUp<int64_t>(section.columns, getTileColumns(section, config)),
+        config.clusterN);
+  tiles.depthSteps =
+      divideUp<int64_t>(kernel.depth, int64_t(config.tileK) * config.splitK);
+  tiles.total = kernel.batch * tiles.rows * tiles.columns * config.splitK;
+  return tiles;
+}

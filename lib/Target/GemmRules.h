@@ -1,0 +1,57 @@
+//===- GemmRules.h - The rules that a GEMM's configuration obeys *- C++ -*-===//
+
+#ifndef GPUFUSE_TARGET_GEMMRULES_H
+#define GPUFUSE_TARGET_GEMMRULES_H
+
+#include "gpufuse/Target/GemmPlan.h"
+#include "gpufuse/Target/Legality.h"
+
+namespace gpufuse {
+
+/// The widest wgmma, and the longest box of a tensor map.
+inline constexpr int kMaxTileExtent = 256;
+
+template <typename T>
+constexpr T divideUp(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+template <typename T>
+constexpr T roundUpTo(T value, T step) {
+  return divideUp(value, step) * step;
+}
+
+/// The first rule that a configuration breaks.
+struct Violation {
+  /// Rules are checked in this order, from the most superficial.
+  enum class Kind : uint8_t { None, Knobs, Operands, Epilogue, Resources };
+  Kind kind = Kind::None;
+  const char *text = nullptr;
+
+  explicit operator bool() const { return kind != Kind::None; }
+};
+
+/// Fills `plan` unless the violation is of a kind before `Resources`.
+Violation findViolation(const KernelSummary &kernel, const KernelConfig &config,
+                        Arch arch, GemmPlan &plan);
+
+/// Why TMA and wgmma cannot take the kernel's operands, or null if they can.
+const char *findWgmmaObstacle(const KernelSummary &kernel, Arch arch);
+
+/// With `warpsN` warps side by side, whether each has whole fragments of every
+/// accumulator, and whether each group of columns lies within one of them.
+bool dividesAmongWarps(const KernelSummary &kernel, const KernelConfig &config,
+                       int warpsN);
+bool keepsGroupsInWarps(const KernelSummary &kernel, const KernelConfig &config,
+                        int warpsN);
+
+/// The most shared memory that each of an SM's blocks can have.
+int getSharedBudget(Arch arch, int blocksPerSm);
+
+/// `enumerateConfigs`, for a kernel with a GEMM.
+absl::StatusOr<std::vector<KernelConfig>>
+enumerateGemmConfigs(const KernelSummary &kernel, const Gpu &gpu,
+                     Breadth breadth, const PartialConfig &forced);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TARGET_GEMMRULES_H

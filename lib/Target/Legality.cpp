@@ -1,0 +1,61 @@
+//===- Legality.cpp - Which configurations a kernel can take --------------===//
+
+#include "gpufuse/Target/Legality.h"
+
+#include "GemmRules.h"
+#include "gpufuse/Target/RowLayout.h"
+
+#include <algorithm>
+
+using namespace gpufuse;
+
+absl::Status gpufuse::checkConfig(const KernelSummary &kernel,
+                                  const KernelConfig &config, Arch arch) {
+  if (!kernel.hasGemm())
+    return checkRowConfig(kernel, config, arch);
+  GemmPlan plan;
+  if (Violation violation = findViolation(kernel, config, arch, plan))
+    return absl::InvalidArgumentError(violation.text);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<KernelConfig>>
+gpufuse::enumerateConfigs(const KernelSummary &kernel, const Gpu &gpu,
+                          Breadth breadth, const PartialConfig &forced) {
+  PartialConfig own = forced.restrictTo(kernel.hasGemm());
+  if (kernel.hasGemm())
+    return enumerateGemmConfigs(kernel, gpu, breadth, own);
+
+  std::vector<KernelConfig> configs;
+  absl::Status refusal;
+  for (KernelConfig config : enumerateRowConfigs(kernel, gpu)) {
+    config.pdl = gpu.getArchInfo().hasDependentLaunch;
+    config = own.applyTo(config);
+    absl::Status status = checkRowConfig(kernel, config, gpu.arch);
+    refusal.Update(status);
+    if (status.ok() && std::ranges::find(configs, config) == configs.end())
+      configs.push_back(config);
+  }
+  if (configs.empty())
+    return absl::InvalidArgumentError(
+        "no configuration with " + own.str() +
+        " suits this kernel: " + std::string(refusal.message()));
+  return configs;
+}
+
+BlockResources gpufuse::getResources(const KernelSummary &kernel,
+                                     const KernelConfig &config, Arch arch) {
+  if (!kernel.hasGemm())
+    return getRowResources(kernel, config);
+  GemmPlan plan = planGemm(kernel, config, arch);
+  // The compiler takes about half as many again as it needs, where it may.
+  int registers = std::min(plan.neededRegisters * 3 / 2, plan.registerLimit);
+  if (plan.producerRegisters)
+    registers = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
+  return {plan.threads, registers, plan.shared.totalBytes};
+}
+
+MaxRowWidth gpufuse::getMaxRowWidth(const Gpu &gpu, int accumulators) {
+  int64_t inTile = kMaxTileExtent / accumulators / 16 * 16;
+  return {inTile, inTile * gpu.getArchInfo().maxClusterSize};
+}
