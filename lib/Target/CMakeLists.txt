@@ -1,5 +1,8 @@
 gpufuse_add_layer(Target
   SOURCES
+    CostModel.cpp
+    Demand.cpp
+    ModelConstants.cpp
     GemmPlan.cpp
     GemmRules.cpp
     GemmSpace.cpp

@@ -34,9 +34,6 @@ std::string_view getName(Source source) {
 bool outranks(const CacheEntry &entry, const CacheEntry &other) {
   if (entry.source != other.source)
     return entry.source > other.source;
-  // Times from different timers do not compare. Events include launch latency.
-  if (entry.timer != other.timer)
-    return entry.timer < other.timer;
   if (entry.after.timeUs != other.after.timeUs)
     return entry.after.timeUs < other.after.timeUs;
   if (entry.trials != other.trials)

@@ -61,6 +61,8 @@ struct ModelConstant {
 };
 
 std::span<const ModelConstant> getModelConstants();
+/// Round values for cards with no published timings. A fit starts from them.
+ModelConstants getNominalConstants();
 
 /// Where a kernel's time goes. The parts add up to the whole.
 struct TimeBreakdown {
@@ -87,6 +89,7 @@ struct CostEstimate {
   /// From 0 to 1, as the hardware's counters would read.
   double tensorActivity = 0;
   double smActivity = 0;
+  double issueActivity = 0;
   double occupancy = 0;
   /// The clock under this load, over the datasheet's.
   double clockRatio = 1;

@@ -80,7 +80,7 @@ struct CacheEntry {
   /// A configuration as `--config` spells it, or a plan's choices.
   std::string choice;
   Source source = Source::Modelled;
-  /// What gave the times: "cupti", "events" or "model".
+  /// What gave the figures: "events+cupti", "events" or "model".
   std::string timer;
   int trials = 0;
   /// Of the model's choice, and of `choice`.

@@ -1,0 +1,99 @@
+//===- Demand.h - What a launch asks of the GPU -----------------*- C++ -*-===//
+//
+// Counts that follow from a kernel, its configuration and a datasheet. None of
+// them is fitted. CostModel.h turns them into time.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_TARGET_DEMAND_H
+#define GPUFUSE_TARGET_DEMAND_H
+
+#include "gpufuse/Target/Gpu.h"
+#include "gpufuse/Target/KernelConfig.h"
+#include "gpufuse/Target/KernelSummary.h"
+
+namespace gpufuse {
+
+/// Cycles are those that one SM would take with nothing else to wait for.
+struct Demand {
+  /// One step of one tile along k.
+  struct Step {
+    double tensorCycles = 0;
+    double issueCycles = 0;
+    double sharedBytes = 0;
+    /// Into the SM.
+    double loadBytes = 0;
+  };
+
+  /// What ends one tile. A kernel with no GEMM has nothing else.
+  struct Epilogue {
+    double issueCycles = 0;
+    /// Bytes that no producer fetched ahead.
+    double loadBytes = 0;
+    double storeBytes = 0;
+    /// Memory latencies that follow one another.
+    double roundTrips = 0;
+    /// The warps that share the work.
+    int warps = 0;
+  };
+
+  int64_t tiles = 0;
+  /// The SMs that the clusters can cover, and what each holds at once.
+  int sms = 0;
+  int blocksPerSm = 0;
+  int warpsPerBlock = 0;
+  /// The warps that run one tile's main loop.
+  int mainLoopWarps = 0;
+
+  /// The next tile's loads start during this one's epilogue.
+  bool persistent = false;
+  /// A block holds two tiles, whose main loops take turns.
+  bool alternates = false;
+  bool clustered = false;
+  bool dependentLaunch = false;
+
+  int64_t steps = 0;
+  int stages = 0;
+  /// For how many steps the consumer keeps a stage.
+  int heldStages = 1;
+  Step step;
+  Epilogue epilogue;
+  int splitK = 1;
+  /// One part's accumulators, if the sum is split.
+  double splitBytes = 0;
+
+  /// Of the whole launch. Useful cycles leave out padding.
+  double usefulTensorCycles = 0;
+  double l2Bytes = 0;
+  double dramBytesRead = 0;
+  double dramBytesWritten = 0;
+  /// Each byte counted once.
+  double distinctBytes = 0;
+
+  bool hasGemm() const { return stages > 0; }
+};
+
+/// How a GEMM's block is built. Given this, the model also serves kernels that
+/// gpufuse did not generate, as those of a recorded sweep.
+struct BlockDesign {
+  BlockResources resources;
+  bool usesWgmma = false;
+  bool usesTma = false;
+  /// Into how many multicast slices each operand's tile is cut.
+  int lhsSlices = 1;
+  int rhsSlices = 1;
+};
+
+/// `config` must be legal.
+Demand getDemand(const KernelSummary &kernel, const KernelConfig &config,
+                 const Gpu &gpu);
+/// `config` needs only positive knobs.
+Demand getDemand(const KernelSummary &kernel, const KernelConfig &config,
+                 const BlockDesign &block, const Gpu &gpu);
+
+/// C[m, n] = A[m, k] B[n, k], with both operands contiguous along k.
+KernelSummary getPlainGemm(ElementType type, int64_t m, int64_t n, int64_t k);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TARGET_DEMAND_H

@@ -1,0 +1,266 @@
+//===- CostModel.cpp - How long a kernel takes ----------------------------===//
+
+#include "gpufuse/Target/CostModel.h"
+
+#include "gpufuse/Support/Status.h"
+#include "gpufuse/Target/Demand.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpufuse {
+namespace {
+
+constexpr double kSchedulers = 4;
+/// A dependent launch gains only beside another kernel, and no published timing
+/// says how much. This is enough to prefer it.
+constexpr double kDependentLaunchGainUs = 0.01;
+
+/// The share of its issue slots that an SM fills from so many warps. One warp
+/// alone stalls on its own results about half of the time.
+double getIssueEfficiency(double warps) { return warps / (warps + 3); }
+
+/// The cycles of one tile.
+struct TileCycles {
+  /// If it had the SM to itself.
+  double mainLoop = 0;
+  double epilogue = 0;
+  /// The part of that for which no other tile could use the SM.
+  double busy = 0;
+  /// Parts of the above, for the breakdown.
+  double tensor = 0;
+  double bandwidth = 0;
+  double scalar = 0;
+};
+
+class Evaluation {
+public:
+  Evaluation(const Demand &demand, const ModelConstants &card, const Gpu &gpu)
+      : demand(demand), card(card), gpu(gpu),
+        latency(card.latencyUs * gpu.clockMhz),
+        tilesPerSm(std::ceil(1.0 * demand.tiles / demand.sms)),
+        smShare(std::min<double>(demand.tiles, demand.sms) / gpu.smCount) {}
+
+  CostEstimate run() const;
+
+private:
+  /// The time of units that work at once.
+  template <typename... Times>
+  double overlap(Times... times) const {
+    return std::pow((std::pow(times, card.overlap) + ...), 1 / card.overlap);
+  }
+  TileCycles timeGemmTile() const;
+  double timeSplit() const;
+  double timeGemmSm(const TileCycles &tile) const;
+  double timeRowsSm(TileCycles &tile) const;
+  double timeMemory() const;
+  TimeBreakdown breakDown(const TileCycles &tile, double memory,
+                          double total) const;
+
+  const Demand &demand;
+  const ModelConstants &card;
+  const Gpu &gpu;
+  double latency;
+  /// Of the busiest SM, which is what quantises the time into waves.
+  double tilesPerSm;
+  /// The share of the SMs that get a tile.
+  double smShare;
+};
+
+TileCycles Evaluation::timeGemmTile() const {
+  const Demand::Step &step = demand.step;
+  double tensor =
+      std::max(step.tensorCycles, step.issueCycles) / card.tensorEfficiency;
+  double busy = overlap(tensor, step.sharedBytes / card.sharedBytesPerCycle,
+                        step.loadBytes / card.portBytesPerCycle);
+  // A warp uses only its own scheduler's tensor core.
+  double alone = std::max(busy, tensor * kSchedulers / demand.mainLoopWarps) +
+                 card.stepCycles;
+  // A stage is in flight, then in use, then free to be filled again.
+  double ring = (latency + demand.heldStages * alone) / demand.stages;
+
+  const Demand::Epilogue &end = demand.epilogue;
+  double transfer = end.loadBytes / card.portBytesPerCycle +
+                    end.storeBytes / card.storeBytesPerCycle;
+  double scalar =
+      overlap(end.issueCycles / getIssueEfficiency(end.warps), transfer);
+  TileCycles tile;
+  // The ring cannot delay the steps that were loaded before the first.
+  tile.mainLoop =
+      demand.steps * alone +
+      std::max<double>(demand.steps - demand.stages, 0) *
+          (std::pow(std::pow(alone, 8) + std::pow(ring, 8), 1.0 / 8) - alone);
+  tile.scalar = (scalar + end.roundTrips * latency) / demand.splitK;
+  tile.epilogue =
+      tile.scalar + card.tileCycles +
+      (demand.splitK > 1 ? demand.splitBytes / card.storeBytesPerCycle +
+                               card.splitUs * gpu.clockMhz
+                         : 0);
+  tile.busy = overlap(demand.steps * busy,
+                      std::max(end.issueCycles, transfer) / demand.splitK +
+                          demand.splitBytes / card.storeBytesPerCycle);
+  tile.tensor = demand.steps * step.tensorCycles;
+  tile.bandwidth = demand.steps * (busy - tensor);
+  return tile;
+}
+
+/// The last part of a split sum reads all the parts, and runs the epilogue.
+double Evaluation::timeSplit() const {
+  if (demand.splitK == 1)
+    return 0;
+  return latency + demand.splitK * demand.splitBytes / card.portBytesPerCycle;
+}
+
+double Evaluation::timeGemmSm(const TileCycles &tile) const {
+  double tail = timeSplit() + (demand.splitK - 1) * tile.scalar;
+  double chain = tile.mainLoop + tile.epilogue;
+  if (demand.alternates) {
+    // Each main loop waits for the other one, and for its own last epilogue.
+    double turn = std::max(overlap(tile.mainLoop, tile.epilogue), tile.busy);
+    return latency + chain + (tilesPerSm - 1) * turn + tail;
+  }
+  if (!demand.persistent)
+    chain += latency;
+  // Blocks that share an SM fill each other's stalls.
+  auto timeWave = [&](double blocks) {
+    if (blocks <= 1)
+      return blocks * chain;
+    double rivals = std::pow(blocks, card.overlap) - 1;
+    return overlap(chain, std::pow(rivals, 1 / card.overlap) * tile.busy);
+  };
+  double fullWaves = std::floor(tilesPerSm / demand.blocksPerSm);
+  return (demand.persistent ? latency : 0) +
+         (fullWaves > 0 ? fullWaves * timeWave(demand.blocksPerSm) : 0) +
+         timeWave(tilesPerSm - fullWaves * demand.blocksPerSm) + tail;
+}
+
+/// Hard maxima make configurations that hide their latency tie, which leaves
+/// the choice to the order of their enumeration.
+double Evaluation::timeRowsSm(TileCycles &tile) const {
+  const Demand::Epilogue &work = demand.epilogue;
+  double blocks = std::min<double>(tilesPerSm, demand.blocksPerSm);
+  tile.scalar = work.issueCycles / getIssueEfficiency(blocks * work.warps);
+  tile.bandwidth = std::max(work.loadBytes / card.portBytesPerCycle,
+                            work.storeBytes / card.storeBytesPerCycle);
+  double waves = std::ceil(tilesPerSm / demand.blocksPerSm);
+  double split = demand.splitK > 1 ? card.splitUs * gpu.clockMhz + latency : 0;
+  return std::max(waves * work.roundTrips * latency,
+                  latency +
+                      tilesPerSm * std::max(tile.scalar, tile.bandwidth)) +
+         split;
+}
+
+/// What L2 and DRAM need for the whole launch.
+double Evaluation::timeMemory() const {
+  double size = demand.distinctBytes / (card.residentShare * gpu.l2Bytes);
+  double missRate = size * size / (1 + size * size);
+  double bytesPerCycle =
+      card.dramEfficiency * gpu.dramGBps * 1e3 / gpu.clockMhz;
+  double dram =
+      missRate / bytesPerCycle *
+      (demand.dramBytesRead + card.writeCost * demand.dramBytesWritten);
+  return overlap(dram, demand.l2Bytes / (card.l2BytesPerCycle * gpu.smCount));
+}
+
+/// Hands out the `total` cycles of the kernel's body, certain causes first.
+TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double memory,
+                                    double total) const {
+  double left = total;
+  auto take = [&](double cycles) {
+    cycles = std::clamp(cycles, 0.0, left);
+    left -= cycles;
+    return cycles / gpu.clockMhz;
+  };
+  double tiles = 1.0 * demand.tiles / gpu.smCount;
+  double useful = demand.usefulTensorCycles / gpu.smCount;
+  TimeBreakdown parts;
+  parts.tensorUs = take(useful);
+  // While memory is the limit, nothing else that is wasted costs any time.
+  parts.bandwidthUs = take(memory - useful);
+  parts.paddingUs = take(tiles * tile.tensor - std::max(useful, memory));
+  parts.idleUs =
+      take((total - memory * (memory > useful)) * (1 - tiles / tilesPerSm));
+  bool isHidden =
+      demand.hasGemm() && (demand.alternates || demand.blocksPerSm > 1);
+  double exposed =
+      isHidden ? std::min(tiles, 1.0) * tile.scalar +
+                     tiles * std::max(tile.scalar - tile.mainLoop, 0.0) / 2
+               : tiles * tile.scalar;
+  parts.epilogueUs = take(exposed - (demand.hasGemm() ? 0 : memory));
+  parts.bandwidthUs +=
+      take(tiles * tile.bandwidth - memory * (memory > useful));
+  parts.latencyUs = take(left);
+  return parts;
+}
+
+CostEstimate Evaluation::run() const {
+  CostEstimate estimate;
+  if (demand.tiles == 0)
+    return estimate;
+  TileCycles tile = demand.hasGemm() ? timeGemmTile() : TileCycles();
+  double sm = demand.hasGemm() ? timeGemmSm(tile) : timeRowsSm(tile);
+  double memory = timeMemory();
+  double cycles =
+      demand.hasGemm() ? overlap(sm, memory) : std::max(sm, memory + latency);
+
+  // The clock sags under tensor work that lasts.
+  double tensor = tile.tensor * demand.tiles / gpu.smCount;
+  double tensorUs = tensor / gpu.clockMhz;
+  estimate.clockRatio = 1 - card.throttleLoss * std::min(tensor / cycles, 1.0) *
+                                tensorUs / (tensorUs + card.throttleUs);
+  double total = cycles / estimate.clockRatio;
+  estimate.parts = breakDown(tile, memory, total);
+  estimate.parts.launchUs = card.launchUs + demand.hasGemm() * card.setupUs +
+                            demand.clustered * card.clusterUs -
+                            demand.dependentLaunch * kDependentLaunchGainUs;
+  estimate.timeUs = estimate.parts.launchUs + total / gpu.clockMhz;
+
+  double elapsed = estimate.timeUs * gpu.clockMhz * estimate.clockRatio;
+  double balance = demand.tiles / (tilesPerSm * gpu.smCount);
+  estimate.tensorActivity = std::min(tensor / elapsed, 1.0);
+  estimate.smActivity = std::min(balance * cycles / elapsed, smShare);
+  estimate.issueActivity = std::min(demand.epilogue.issueCycles /
+                                        (demand.hasGemm() ? demand.splitK : 1) *
+                                        demand.tiles / gpu.smCount / elapsed,
+                                    1.0);
+  estimate.occupancy = std::min<double>(tilesPerSm, demand.blocksPerSm) *
+                       demand.warpsPerBlock * kWarpSize /
+                       gpu.getArchInfo().maxThreadsPerSm;
+  estimate.dramBytes = demand.dramBytesRead + demand.dramBytesWritten;
+  estimate.l2Bytes = demand.l2Bytes;
+  return estimate;
+}
+
+} // namespace
+
+CostEstimate CostModel::estimate(const Demand &demand) const {
+  return Evaluation(demand, constants, *gpu).run();
+}
+
+CostEstimate CostModel::estimate(const KernelSummary &kernel,
+                                 const KernelConfig &config) const {
+  return estimate(getDemand(kernel, config, *gpu));
+}
+
+absl::StatusOr<std::vector<RankedConfig>>
+CostModel::rank(const KernelSummary &kernel, Breadth breadth,
+                const PartialConfig &forced) const {
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<KernelConfig> configs,
+                           enumerateConfigs(kernel, *gpu, breadth, forced));
+  std::vector<RankedConfig> ranking;
+  ranking.reserve(configs.size());
+  for (const KernelConfig &config : configs)
+    ranking.push_back({config, estimate(kernel, config).timeUs});
+  std::ranges::stable_sort(ranking, {}, &RankedConfig::timeUs);
+  return ranking;
+}
+
+absl::StatusOr<RankedConfig>
+CostModel::findBest(const KernelSummary &kernel,
+                    const PartialConfig &forced) const {
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<RankedConfig> ranking,
+                           rank(kernel, Breadth::Likely, forced));
+  return ranking.front();
+}
+
+} // namespace gpufuse
