@@ -247,11 +247,13 @@ CostModel::rank(const KernelSummary &kernel, Breadth breadth,
                 const PartialConfig &forced) const {
   GPUFUSE_ASSIGN_OR_RETURN(std::vector<KernelConfig> configs,
                            enumerateConfigs(kernel, *gpu, breadth, forced));
-  std::vector<RankedConfig> ranking;
-  ranking.reserve(configs.size());
+  std::vector<std::pair<double, size_t>> order;
   for (const KernelConfig &config : configs)
-    ranking.push_back({config, estimate(kernel, config).timeUs});
-  std::ranges::stable_sort(ranking, {}, &RankedConfig::timeUs);
+    order.emplace_back(estimate(kernel, config).timeUs, order.size());
+  std::ranges::sort(order);
+  std::vector<RankedConfig> ranking;
+  for (auto [timeUs, position] : order)
+    ranking.push_back({configs[position], timeUs});
   return ranking;
 }
 

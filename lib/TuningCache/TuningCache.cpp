@@ -113,7 +113,7 @@ std::vector<std::string> listDifferences(const CacheKey &stored,
         (member == &CacheKey::layout && stored.sizes != wanted.sizes))
       continue;
     differences.push_back(member == &CacheKey::layout
-                              ? "other strides or alignment"
+                              ? "other strides, alignment or constants"
                               : absl::StrCat(name, " '", stored.*member,
                                              "', not '", wanted.*member, "'"));
   }

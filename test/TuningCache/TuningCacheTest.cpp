@@ -89,7 +89,7 @@ TEST_F(TuningCacheTest, AMissNamesThePartThatChanged) {
   EXPECT_EQ(getCause(&CacheKey::sizes, "512x128x7"),
             "it was tuned for sizes '512x128x8', not '512x128x7'");
   EXPECT_EQ(getCause(&CacheKey::layout, "x"),
-            "it was tuned for other strides or alignment");
+            "it was tuned for other strides, alignment or constants");
   EXPECT_EQ(getCause(&CacheKey::numerics, "tf32"),
             "it was tuned for numerics 'default', not 'tf32'");
   EXPECT_EQ(getCause(&CacheKey::gpu, "a100"),

@@ -25,7 +25,8 @@ struct CacheKey {
   /// A digest of the ops, without their types, layouts and sizes.
   std::string structure;
   std::string types;
-  /// Strides, offsets and the alignment that follows from them.
+  /// A digest of the strides and offsets, which decide alignment, and of the
+  /// scalar constants.
   std::string layout;
   /// A dynamic size appears as its bucket.
   std::string sizes;
@@ -36,6 +37,10 @@ struct CacheKey {
 
   auto operator<=>(const CacheKey &) const = default;
 };
+
+/// Raise this when a change to fusion or code generation alters which choice is
+/// fastest. Entries of other versions then miss, and `cache prune` drops them.
+inline constexpr std::string_view kGeneratorVersion = "1";
 
 struct CacheKeyField {
   const char *name;
