@@ -1,0 +1,1 @@
+"""Triton and CUTLASS kernels, compiled with no GPU and launched through the driver API."""

@@ -1,0 +1,1 @@
+"""What benchmarks, calibration and the GPU kit share. Needs only the standard library."""

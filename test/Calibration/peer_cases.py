@@ -1,0 +1,236 @@
+"""The peer kernels that calibrate the simulator, each with its answer computed on the CPU.
+
+A case takes a seed, runs on a fresh simulator, checks its answer, and returns the instruction
+forms that it executed. Any finding fails a driver call, and so the case.
+"""
+
+import functools
+import math
+
+import ml_dtypes
+import numpy as np
+
+from benchmarks.peers import cutlass
+from benchmarks.peers.cutlass import CutlassGemm
+from benchmarks.peers.triton import Tensor, TritonGemm, TritonKernel
+from benchmarks.support.simulator import Simulator
+
+DTYPES = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+}
+ACTIVATIONS = {
+    "none": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
+    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
+}
+ORDERS = {"r": "C", "c": "F"}
+
+
+class Session:
+    """A simulator with few SMs, so that persistent blocks take several tiles."""
+
+    def __init__(self, capability, seed):
+        self.device = Simulator(capability, sm_count=4, seed=seed)
+        self.random = np.random.default_rng(seed)
+
+    def input(self, shape, dtype, layout="r", scale=1.0):
+        """Returns the address of random values, and those values in float64."""
+        values = (self.random.uniform(-scale, scale, shape)).astype(DTYPES[dtype])
+        return self.device.upload(values.tobytes(ORDERS[layout])), values.astype(np.float64)
+
+    def output(self, shape, dtype):
+        return self.device.allocate(math.prod(shape) * np.dtype(DTYPES[dtype]).itemsize)
+
+    def expect(self, address, want, dtype, slack, layout="r"):
+        """Allows the rounding to `dtype`, and `slack` for the arithmetic before it."""
+        kind = ml_dtypes.finfo(DTYPES[dtype])
+        data = self.device.download(address, want.size * kind.bits // 8)
+        got = np.frombuffer(data, DTYPES[dtype]).reshape(want.shape, order=ORDERS[layout])
+        np.testing.assert_allclose(
+            got.astype(np.float64),
+            want,
+            rtol=float(kind.eps) / 2,
+            atol=slack + float(kind.smallest_subnormal) / 2,
+        )
+        return self.device.take_forms()
+
+
+def gemm_slack(gemm, three_products=False):
+    """For sums of size about 1. One wrong or missing product is off by 1e-2 or more."""
+    if gemm.types[0] == "f32" and not three_products:
+        return 3e-3
+    if gemm.types[0] in ("e4m3", "e5m2") or gemm.activation == "gelu_tanh":
+        return 2e-3
+    return 2e-5
+
+
+def gemm_operands(session, gemm, size):
+    m, n, k = size
+    a, a_values = session.input((m, k), gemm.types[0], gemm.layouts[0])
+    b, b_values = session.input((k, n), gemm.types[1], gemm.layouts[1], scale=2 / math.sqrt(k))
+    return {"a": a, "b": b, "out": session.output((m, n), gemm.types[2])}, a_values @ b_values
+
+
+def run_triton_gemm(gemm, seed):
+    session = Session(gemm.capability, seed)
+    addresses, product = gemm_operands(session, gemm, gemm.size)
+    addresses["bias"], bias = session.input(gemm.size[1], "f32")
+    session.device.launch(gemm.prepare_launch(session.device, **addresses))
+    want = ACTIVATIONS[gemm.activation](product * (2 if gemm.prologue else 1) + bias)
+    slack = gemm_slack(gemm, gemm.precision == "tf32x3")
+    return session.expect(addresses["out"], want, gemm.types[2], slack, gemm.layouts[2])
+
+
+def run_cutlass_gemm(gemm, size, splits, seed):
+    session = Session(80 if gemm.arch == "sm_80" else 90, seed)
+    addresses, total = gemm_operands(session, gemm, size)
+    addresses["bias"], bias = session.input(size[1], gemm.types[2])
+    if gemm.residual:
+        addresses["residual"], residual = session.input(size[:2], gemm.types[2], gemm.layouts[2])
+        total += residual
+    launch = cutlass.prepare_launch(session.device, gemm.build(), size, splits, **addresses)
+    session.device.launch(launch)
+    want = ACTIVATIONS[gemm.activation](total + bias)
+    return session.expect(addresses["out"], want, gemm.types[2], gemm_slack(gemm), gemm.layouts[2])
+
+
+def softmax_kernel(capability, dtype, columns, dependent=False):
+    return TritonKernel(
+        "softmax",
+        capability,
+        {"x": Tensor(dtype), "out": Tensor(dtype)},
+        {"N": columns, "WIDTH": 1024, "DEPENDENT": dependent},
+        {"launch_pdl": dependent},
+    )
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+
+
+def run_softmax(kernel, seed):
+    session = Session(kernel.capability, seed)
+    dtype, shape = kernel.tensors["x"].type, (5, kernel.constants["N"])
+    x, want = session.input(shape, dtype, scale=4)
+    # A dependent launch reads what the one before it wrote.
+    for _ in range(2 if kernel.constants["DEPENDENT"] else 1):
+        out = session.output(shape, dtype)
+        session.device.launch(kernel.prepare_launch(session.device, shape[:1], x=x, out=out))
+        x, want = out, softmax(want)
+    return session.expect(out, want, dtype, 2e-8)
+
+
+def layer_norm_kernel(capability, dtype, columns):
+    tensors = dict.fromkeys(("x", "gamma", "beta", "out"), Tensor(dtype))
+    constants = {"N": columns, "WIDTH": 2048}
+    return TritonKernel("layer_norm", capability, tensors, constants)
+
+
+def run_layer_norm(kernel, seed):
+    session = Session(kernel.capability, seed)
+    dtype, shape = kernel.tensors["x"].type, (5, kernel.constants["N"])
+    addresses = {"out": session.output(shape, dtype)}
+    addresses["x"], x = session.input(shape, dtype)
+    addresses["gamma"], gamma = session.input(shape[1], dtype)
+    addresses["beta"], beta = session.input(shape[1], dtype)
+    session.device.launch(kernel.prepare_launch(session.device, shape[:1], **addresses))
+    want = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * gamma + beta
+    return session.expect(addresses["out"], want, dtype, 1e-5)
+
+
+def run_column_sums(kernel, seed):
+    session = Session(kernel.capability, seed)
+    blocks, columns = kernel.constants["BLOCKS"], kernel.constants["N"]
+    x, values = session.input((16 * blocks, columns), "f32")
+    out = session.output((columns,), "f32")
+    partials, arrivals = session.output((blocks, columns), "f32"), session.device.upload(bytes(4))
+    addresses = {"x": x, "partials": partials, "arrivals": arrivals, "out": out}
+    session.device.launch(kernel.prepare_launch(session.device, [blocks], **addresses))
+    return session.expect(out, values.sum(axis=0), "f32", 2e-5)
+
+
+F16 = ("f16", "f16", "f16")
+F32 = ("f32", "f32", "f32")
+# Every size leaves a ragged edge. K is long enough to wrap the ring of stages.
+SIZE = (80, 144, 272)
+TILE = (64, 64, 64)
+
+TRITON_GEMMS = {
+    "sm80-bf16-rc": TritonGemm(80, SIZE, TILE, activation="gelu"),
+    "sm80-f16-cr": TritonGemm(80, SIZE, (64, 64, 32), F16, "crr"),
+    "sm80-f16-rr-align8": TritonGemm(80, (70, 76, 132), (64, 32, 32), F16, "rrr"),
+    "sm80-bf16-cc-align4": TritonGemm(80, (70, 75, 134), (32, 32, 32), layouts="ccr"),
+    "sm80-tf32": TritonGemm(80, SIZE, (64, 64, 32), F32),
+    "sm80-tf32x3-rr": TritonGemm(80, (33, 47, 101), (32, 32, 16), F32, "rrr", precision="tf32x3"),
+    "sm89-e4m3": TritonGemm(89, SIZE, TILE, ("e4m3", "e4m3", "e4m3")),
+    "sm89-e5m2": TritonGemm(89, SIZE, TILE, ("e5m2", "e5m2", "f32")),
+    "sm90-bf16-rc": TritonGemm(90, SIZE, (128, 128, 64), activation="gelu", warps=8),
+    "sm90-f16-rr": TritonGemm(90, SIZE, TILE, F16, "rrr"),
+    "sm90-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32),
+    "sm90-bf16-prologue": TritonGemm(90, SIZE, TILE, prologue=True),
+    "tma-f16-rc": TritonGemm(90, SIZE, TILE, F16, "rcr", 2),
+    "tma-bf16-rr": TritonGemm(90, SIZE, (64, 128, 64), layouts="rrr", tma_rank=2),
+    "tma-bf16-cc": TritonGemm(90, SIZE, TILE, layouts="ccc", tma_rank=2),
+    "tma-f16-cr": TritonGemm(90, SIZE, (128, 64, 64), F16, "crr", 3),
+    "tma-bf16-64B": TritonGemm(90, SIZE, (64, 32, 32), tma_rank=2),
+    "tma-bf16-32B": TritonGemm(90, SIZE, (64, 16, 16), tma_rank=2),
+    "tma-f16-rr-64B": TritonGemm(90, SIZE, (64, 32, 32), F16, "rrr", 4),
+    "tma-f16-rr-32B": TritonGemm(90, SIZE, (64, 16, 16), F16, "rrr", 5),
+    "tma-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32, tma_rank=2),
+    "tma-e4m3": TritonGemm(90, (80, 144, 528), (64, 64, 128), ("e4m3", "e4m3", "f32"), tma_rank=2),
+    "tma-e4m3-e5m2": TritonGemm(90, SIZE, TILE, ("e4m3", "e5m2", "bf16"), tma_rank=2),
+    "tma-e5m2": TritonGemm(90, SIZE, TILE, ("e5m2", "e5m2", "e5m2"), tma_rank=2),
+}
+
+# Each has a kernel, a problem size and a number of K splits.
+CUTLASS_GEMMS = {
+    "cooperative": (cutlass.COOPERATIVE_GELU, (392, 520, 328), 1),
+    "pingpong": (cutlass.PINGPONG_GELU_TANH, (392, 520, 328), 1),
+    "pingpong-residual": (
+        CutlassGemm("pingpong", (64, 80, 64), (2, 2), "relu", F16, "crc", residual=True),
+        (200, 264, 200),
+        1,
+    ),
+    "multistage-split-k": (
+        CutlassGemm("multistage", (64, 128, 32), types=("f16", "f16", "f32"), split_k=True),
+        (72, 136, 520),
+        3,
+    ),
+    "multistage": (cutlass.MULTISTAGE_GELU, (136, 200, 328), 1),
+}
+
+COLUMN_SUMS = TritonKernel(
+    "column_sums",
+    80,
+    {
+        "x": Tensor("f32"),
+        "partials": Tensor("f32"),
+        "arrivals": Tensor("i32"),
+        "out": Tensor("f32"),
+    },
+    {"BLOCKS": 8, "N": 128},
+)
+ROW_KERNELS = {
+    "sm80-softmax": (run_softmax, softmax_kernel(80, "f16", 781)),
+    "sm90-softmax-dependent": (run_softmax, softmax_kernel(90, "f32", 1000, dependent=True)),
+    "sm80-layer-norm": (run_layer_norm, layer_norm_kernel(80, "f32", 1111)),
+    "sm90-layer-norm": (run_layer_norm, layer_norm_kernel(90, "bf16", 2000)),
+    "sm80-column-sums": (run_column_sums, COLUMN_SUMS),
+}
+
+CASES = {
+    **{f"triton-{name}": (run_triton_gemm, gemm) for name, gemm in TRITON_GEMMS.items()},
+    **{f"triton-{name}": case for name, case in ROW_KERNELS.items()},
+    **{f"cutlass-{name}": (run_cutlass_gemm, *case) for name, case in CUTLASS_GEMMS.items()},
+}
+
+
+@functools.cache
+def run_case(name, seed):
+    function, *arguments = CASES[name]
+    return function(*arguments, seed)
