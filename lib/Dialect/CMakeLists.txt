@@ -1,6 +1,6 @@
 gpufuse_add_layer(Dialect
   SOURCES IndexExpr.cpp Indexing.cpp Ops.cpp Shapes.cpp Variance.cpp
-          MatrixAccess.cpp Verifiers.cpp
+          MatrixAccess.cpp RowDomain.cpp Summary.cpp Verifiers.cpp
   LAYERS Support Target
   LINK gpufuse::MLIR)
 

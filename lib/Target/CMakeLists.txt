@@ -8,4 +8,6 @@ gpufuse_add_layer(Target
     GemmSpace.cpp
     Gpu.cpp
     KernelConfig.cpp
+    Legality.cpp
+    RowLayout.cpp
   LAYERS Support)

@@ -47,6 +47,8 @@ struct AccessSummary {
   /// How many elements along each axis make an aligned vector, up to 16 bytes.
   int vectorAlongRows = 1;
   int vectorAlongColumns = 1;
+  /// Whether its smallest stride is along the rows, vector or not.
+  bool runsAlongRows = false;
 
   bool isFullTile() const { return variesByRow && variesByColumn; }
   bool operator==(const AccessSummary &) const = default;
