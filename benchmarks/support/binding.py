@@ -18,6 +18,8 @@ class CallError(RuntimeError):
 
 
 class Library:
+    status_type: Any = ctypes.c_int
+
     def __init__(self, path: str, signatures: Signatures) -> None:
         self.handle = ctypes.CDLL(path)
         self._signatures = signatures
@@ -27,7 +29,7 @@ class Library:
 
     def call(self, name: str, *arguments: object) -> None:
         function = getattr(self.handle, name)
-        function.argtypes = self._signatures[name]
+        function.argtypes, function.restype = self._signatures[name], self.status_type
         if len(arguments) != len(function.argtypes):
             raise TypeError(f"{name} takes {len(function.argtypes)} arguments")
         if status := function(*arguments):

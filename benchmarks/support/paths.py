@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def cache_folder(name: str) -> Path:
 def cuda_roots() -> list[Path]:
     """Toolkits, then NVIDIA's PyPI packages."""
     named = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")]
-    roots = [*filter(None, named), "/usr/local/cuda", SITE_PACKAGES / "nvidia" / "cu13"]
+    packages = [Path(folder, "nvidia", "cu13") for folder in sys.path]
+    roots: list[str | Path] = [*filter(None, named), "/usr/local/cuda", *packages]
     return [Path(root) for root in roots if Path(root).is_dir()]
 
 
@@ -32,6 +34,10 @@ def find_cuda_file(*names: str) -> Path | None:
     """The first of these paths, relative to a CUDA root, that exists."""
     paths = (root / name for root in cuda_roots() for name in names)
     return next(filter(Path.exists, paths), None)
+
+
+def find_cuda_library(name: str) -> Path | None:
+    return find_cuda_file(f"lib64/{name}", f"lib/{name}")
 
 
 def cuda_tool(name: str) -> Path:
