@@ -219,7 +219,7 @@ struct IndexAlgebra {
       insert(low, std::move(term));
     }
     IndexExpr quotient = finish(std::move(high)), rest = finish(std::move(low));
-    if (staysBelow(rest, -1, 0, 0))
+    if (rest.isNonNegative())
       return {std::move(quotient), std::move(rest)};
     Size borrow = divideBound(getMaximum(rest, -1).getUpperBound(), divisor);
     return {quotient - borrow, rest + borrow * divisor};
@@ -393,8 +393,15 @@ int64_t IndexExpr::getVectorWidth(Axis axis, int64_t limit) const {
 }
 
 bool IndexExpr::isWithin(Size bound) const {
-  return IndexAlgebra::staysBelow(*this, 1, bound, 1) &&
-         IndexAlgebra::staysBelow(*this, -1, 0, 0);
+  return IndexAlgebra::staysBelow(*this, 1, bound, 1) && isNonNegative();
+}
+
+bool IndexExpr::isNonNegative() const {
+  return IndexAlgebra::staysBelow(*this, -1, 0, 0);
+}
+
+Size IndexExpr::getUpperBound() const {
+  return IndexAlgebra::getMaximum(*this, 1).getUpperBound();
 }
 
 static bool areDisjointDigits(const Term &a, const Term &b) {

@@ -81,6 +81,7 @@ def Gpufuse_PartialsType : TypeDef<Gpufuse_Dialect, "Partials"> {
 
 def Gpufuse_NoteAttr : AttrDef<Gpufuse_Dialect, "Note"> {
   let mnemonic = "note";
+  let genMnemonicAlias = 1;
   let summary = "a remark of the fusion pass, for `gpufuse explain`";
   let description = [{
     Says that the op `op` at the source position `where` was fused into the

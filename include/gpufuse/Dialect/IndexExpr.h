@@ -118,6 +118,10 @@ public:
   int64_t getVectorWidth(Axis axis, int64_t limit) const;
   /// Whether the value is sure to lie in [0, bound).
   bool isWithin(Size bound) const;
+  bool isNonNegative() const;
+  /// A size that no value exceeds. It is reached if the expression is static
+  /// and its digits are independent.
+  Size getUpperBound() const;
 
   /// For an expression that takes each value in [0, count) exactly once as its
   /// digits vary, returns what those digits add to each coordinate where the
