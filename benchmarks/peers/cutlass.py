@@ -51,6 +51,10 @@ class CutlassGemm:
     def arch(self) -> str:
         return "sm_80" if self.schedule == "multistage" else "sm_90a"
 
+    @property
+    def name(self) -> str:
+        return f"{self.schedule}-{self.activation}"
+
     def macros(self) -> dict[str, object]:
         operands = ("A", "B", "OUT")
         return {
@@ -81,6 +85,7 @@ class CutlassGemm:
 # The kernels that benchmarks set beside ours.
 COOPERATIVE_GELU = CutlassGemm("cooperative", (128, 256, 64), (2, 1), "gelu")
 COOPERATIVE_RELU = CutlassGemm("cooperative", (128, 256, 64), (2, 1), "relu")
+COOPERATIVE_GELU_TANH = CutlassGemm("cooperative", (128, 256, 64), (2, 1), "gelu_tanh")
 PINGPONG_GELU_TANH = CutlassGemm("pingpong", (64, 256, 64), (2, 1), "gelu_tanh")
 MULTISTAGE_GELU = CutlassGemm("multistage", (128, 128, 32), activation="gelu")
 

@@ -1,0 +1,94 @@
+"""Turns the records of a run into report.md."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from benchmarks.kit.jobs import Record, Results
+from benchmarks.support.table import format_table
+
+OURS = "gpufuse"
+# PyTorch rounds to 16 bits after every op. A wrong formula or layout is off by about 1.
+AGREEMENT = 0.03
+
+
+def sample_distance(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> float:
+    """The worst relative L2 distance among the results that both computed."""
+    distances = [
+        math.dist(x, y) / (math.hypot(*x) or 1) for x, y in zip(ours, theirs, strict=False)
+    ]
+    return max(distances) if all(map(math.isfinite, distances)) else math.inf
+
+
+def _timings(records: Iterable[Record]) -> dict[str, dict[str, Record]]:
+    """The latest record of each contender, by workload."""
+    timings: dict[str, dict[str, Record]] = defaultdict(dict)
+    for record in records:
+        if "contender" in record:
+            timings[record["workload"]][record["contender"]] = record
+    return timings
+
+
+def _agreement(ours: Record | None, record: Record) -> str:
+    if "samples" not in record:
+        return "GEMMs only"
+    if ours is None or record is ours:
+        return ""
+    distance = sample_distance(ours["samples"], record["samples"])
+    return "same" if distance <= AGREEMENT else f"DIFFERS by {distance:.2g}"
+
+
+def _timing_row(ours: Record | None, record: Record) -> list[object]:
+    time_us = record["time_us"] or math.nan
+    tflops = record["flops"] / time_us / 1e6
+    peak = ours["peak_tflops"] if ours else math.nan
+    return [
+        record["contender"],
+        f"{time_us:.1f}",
+        f"{record['p25_us']:.1f} to {record['p75_us']:.1f}",
+        f"{time_us / (ours['time_us'] or math.nan):.3f}" if ours else "",
+        f"{tflops:.0f}",
+        f"{tflops / peak:.1%}" if ours else "",
+        _agreement(ours, record),
+    ]
+
+
+def count_problems(results: Results) -> int:
+    """Jobs that failed or timed out, and contenders whose answers differ from gpufuse's."""
+    problems = sum(job["status"] in ("failed", "timeout") for job in results.outcomes().values())
+    for contenders in _timings(results).values():
+        verdicts = (_agreement(contenders.get(OURS), record) for record in contenders.values())
+        problems += sum(verdict.startswith("DIFFERS") for verdict in verdicts)
+    return problems
+
+
+def _job_tables(results: Results, jobs: Sequence[str]) -> list[str]:
+    known = results.outcomes()
+    outcomes = {job: known.get(job, {"status": "unfinished"}) for job in jobs} | known
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for job, outcome in outcomes.items():
+        counts[job.split("/")[0]][outcome["status"]] += 1
+    statuses = ("ok", "failed", "timeout", "skipped", "unfinished")
+    rows = [[stage, *(count[status] for status in statuses)] for stage, count in counts.items()]
+    others = [
+        [job, outcome["status"], outcome.get("reason", "").replace("|", "/")]
+        for job, outcome in outcomes.items()
+        if outcome["status"] not in ("ok", "unfinished")
+    ]
+    tables = [format_table(["Stage", *statuses], rows)]
+    return [*tables, format_table(["Job", "Status", "Reason"], others)] if others else tables
+
+
+def write_report(results: Results, machine: Record, jobs: Sequence[str]) -> str:
+    if machine["simulate"]:
+        source = "**No GPU ran this. The times say nothing about speed.**"
+    else:
+        source = f"Measured on {machine['gpu']}{', at toy sizes' if machine['toy'] else ''}."
+    parts = ["# gpufuse GPU kit", source, *_job_tables(results, jobs)]
+    header = ["", "Median, us", "Middle half", "Time / gpufuse's", "TFLOP/s", "MFU", "Answer"]
+    for workload, contenders in _timings(results).items():
+        rows = [_timing_row(contenders.get(OURS), record) for record in contenders.values()]
+        parts += [f"## {workload}", format_table(header, rows)]
+    text = "\n\n".join(parts) + "\n"
+    (results.folder / "report.md").write_text(text)
+    return text

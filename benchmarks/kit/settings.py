@@ -1,0 +1,35 @@
+"""What one run of the kit was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.support.driver import Driver
+from benchmarks.support.simulator import Simulator
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Path
+    # Toy sizes, to try the kit out.
+    toy: bool
+    # The simulator and PyTorch's CPU back end stand in for the GPU.
+    simulate: bool
+
+    @property
+    def device_options(self) -> list[str]:
+        """For the command-line tool, which takes the architecture from a GPU by itself."""
+        return ["--device", "sim", "--arch", "sm_90a"] if self.simulate else ["--device", "gpu"]
+
+    def open_driver(self) -> Driver:
+        return Simulator(sm_count=4) if self.simulate else Driver()
+
+    def path(self, *parts: str) -> Path:
+        """A file among the results, whose folder exists."""
+        path = self.folder.joinpath(*parts)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write_program(self, stage: str, name: str, mlir: str) -> Path:
+        path = self.path(stage, f"{name}.mlir")
+        path.write_text(mlir)
+        return path
