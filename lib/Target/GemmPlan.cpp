@@ -145,7 +145,9 @@ static SharedPlan sizeRegions(const KernelSummary &kernel,
     SectionTraffic traffic = getTraffic(section);
     int columns = getTileColumns(section, config);
     if (config.prefetch)
-      reserve(shared.operands, traffic.tileOperands * rows * columns * 2);
+      reserve(shared.operands,
+              roundUpTo(traffic.tileOperands * rows * columns * 2,
+                        4 * kSwizzleAlignment));
     // On Hopper one piece is written while the last is still being copied.
     if (config.staged)
       reserve(shared.staging, (config.usesWgmma() ? 2 : 1) * rows *

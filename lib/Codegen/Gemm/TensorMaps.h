@@ -1,0 +1,26 @@
+//===- TensorMaps.h - Strided views as kernel parameters --------*- C++ -*-===//
+
+#ifndef GPUFUSE_CODEGEN_GEMM_TENSORMAPS_H
+#define GPUFUSE_CODEGEN_GEMM_TENSORMAPS_H
+
+#include "Gemm/GemmKernel.h"
+
+namespace gpufuse {
+
+struct MappedTensor {
+  /// The parameter.
+  std::string map;
+  /// A lambda from the corner of a box, on its two axes in the order m, n, k,
+  /// to its coordinates in the map.
+  std::string locate;
+};
+
+/// Adds a map whose box has `lines` lines of `lineElements`. A line is swizzled
+/// as `swizzle` in Shared.cuh does it.
+MappedTensor addTensorMap(KernelBuilder &builder, llvm::StringRef name,
+                          PointerParameter address, ElementType type,
+                          const StridedView &view, int lineElements, int lines);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_CODEGEN_GEMM_TENSORMAPS_H

@@ -1,0 +1,229 @@
+//===- TileEpilogue.cpp - The outline of an epilogue ----------------------===//
+
+#include "Gemm/TileEpilogue.h"
+
+#include "ScalarEmitter.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+TileEpilogue::TileEpilogue(GemmKernel &gemm, const GemmSection &section)
+    : gemm(gemm), builder(gemm.builder), out(gemm.out), plan(gemm.plan),
+      section(section), op(section.op), schedule(op), names(builder) {}
+
+std::string TileEpilogue::getActiveCondition() const {
+  if (gemm.getEpilogueWarps() * kWarpSize == plan.teamThreads)
+    return "";
+  return substitute("warp < $0", gemm.getEpilogueWarps());
+}
+
+std::optional<StridedView> TileEpilogue::getView(const IndexExpr &offset,
+                                                 Type type, int frags) const {
+  return getStridedView(offset, section.rhs.front().domain,
+                        getByteWidth(*getStorageType(type)),
+                        {Axis::Column, 16 * frags}, {Axis::Row, 16});
+}
+
+bool TileEpilogue::isInVectors(const IndexExpr &offset, int width) const {
+  return offset.getVectorWidth(Axis::Column, width) == width &&
+         section.rhs.front().domain.column.isMultipleOf(width);
+}
+
+/// These need nothing that the kernel computes, and so can run at any time.
+static bool isEarly(Operation *op) { return isa<LoadOp, CombineOp>(op); }
+
+void TileEpilogue::emitTileValues(bool loads) {
+  for (Operation *tileOp : schedule.tileOps)
+    if (isEarly(tileOp) == loads)
+      names.emit(out, tileOp, kWarpSize);
+}
+
+void TileEpilogue::emitRowValues(const EpilogueSchedule::Pass &pass,
+                                 bool loads) {
+  SourceWriter body;
+  for (Operation *rowOp : pass.rowOps) {
+    if (isEarly(rowOp) != loads)
+      continue;
+    if (auto store = dyn_cast<StoreOp>(rowOp)) {
+      emitRowStore(store, body);
+      continue;
+    }
+    names.emit(body, rowOp, /*lanes=*/4);
+    for (Value result : rowOp->getResults()) {
+      if (result.use_empty() || !(loads || schedule.outlivesRowOps(result)))
+        continue;
+      std::string array = names.make("row");
+      out.line("$0 $1[Tile::kSlots];", getTypeName(result.getType()), array);
+      body.line("$0[r] = $1;", array, names.get(result));
+      names.set(result, array + "[r]");
+    }
+  }
+  if (body.str().empty())
+    return;
+  auto slots = out.unrolledFor("r", "Tile::kSlots");
+  if (mentions(body.str(), "m"))
+    out.line("const int m = tile.getRow(r);");
+  out.write(body.str());
+}
+
+static void append(SourceWriter &out, const SourceWriter &text) {
+  if (!text.str().empty())
+    out.write(text.str());
+}
+
+void TileEpilogue::assemble(const PassText &text) {
+  auto nest = [&](const Level &level, function_ref<void()> emitInside) {
+    append(out, level.before);
+    emitInside();
+    append(out, level.after);
+  };
+  auto emitElements = [&] {
+    auto elements = out.unrolledFor("e", 8);
+    StringRef code = text.element.str();
+    if (mentions(code, "r") || mentions(code, "m"))
+      out.line("const int r = getSlot(i, e);");
+    if (mentions(code, "m"))
+      out.line("const int m = tile.getRow(r);");
+    if (mentions(code, "n"))
+      out.line("const int n = tile.getColumn(j, e);");
+    append(out, text.element);
+  };
+  auto emitFragments = [&] {
+    auto fragments = out.unrolledFor("i", "Tile::kFragsM");
+    nest(text.fragment, emitElements);
+  };
+  nest(text.pass, [&] {
+    if (text.piece.before.str().empty()) {
+      auto columns = out.unrolledFor("j", "Tile::kFragsN");
+      return nest(text.column, emitFragments);
+    }
+    auto pieces = out.unrolledFor("piece", "Tile::kFragsN", text.pieceFrags);
+    nest(text.piece, [&] {
+      out.line("#pragma unroll");
+      auto columns = out.block("for (int j = piece; j < piece + $0; ++j)",
+                               text.pieceFrags);
+      nest(text.column, emitFragments);
+    });
+  });
+}
+
+void TileEpilogue::emitPass(const EpilogueSchedule::Pass &pass,
+                            unsigned number) {
+  PassText text;
+  text.pieceFrags = choosePieceFrags(pass);
+  for (Operation *elementOp : pass.ops) {
+    if (auto load = dyn_cast<LoadOp>(elementOp))
+      emitLoad(load, text);
+    else if (auto reader = readers.find(elementOp); reader != readers.end())
+      names.define(text.element, elementOp->getResult(0), reader->second);
+    else if (elementOp->getNumOperands() == 1 &&
+             columnOperands.count(elementOp->getOperand(0).getDefiningOp()) &&
+             !elementOp->getOperand(0).getType().isF32())
+      // A column operand has been widened already.
+      names.set(elementOp->getResult(0), names.get(elementOp->getOperand(0)));
+    else
+      names.emit(text.element, elementOp);
+  }
+  for (Operation *sink : pass.sinks) {
+    if (auto store = dyn_cast<StoreOp>(sink))
+      emitStore(store, text);
+    else if (auto reduce = dyn_cast<ReduceOp>(sink))
+      emitReduce(reduce, text);
+    else if (auto shuffle = dyn_cast<ShuffleOp>(sink))
+      emitShuffle(shuffle, text);
+    else
+      emitPartial(cast<PartialOp>(sink), text);
+  }
+  for (Value value : pass.kept)
+    names.set(value, keep(value, text) + "[i][j][e]");
+
+  if (text.stagedBytes) {
+    text.piece.after.line("staging.publish();");
+    append(text.piece.after, text.copies);
+    if (gemm.config.usesWgmma()) {
+      auto elected = text.piece.after.guard("electLane()");
+      append(text.piece.after, text.bulkCopies);
+      text.piece.after.line("staging.commit();");
+    }
+  }
+  out.comment(schedule.passes.size() == 1
+                  ? "The epilogue of each element."
+                  : substitute("Pass $0 over the elements.", number));
+  assemble(text);
+}
+
+/// Opens the block in which only the last team to arrive goes on.
+SourceWriter::Block TileEpilogue::emitSplitSum() {
+  const KernelConfig &config = gemm.config;
+  if (config.splitK == 1)
+    return out.guard("");
+  builder.include("SplitK.cuh");
+  int accumulatorWords = plan.accumulatorRegisters / 4;
+  int statisticWords = (getFragsM() + 1) / 2;
+  int words = accumulatorWords + gemm.summary.rowStatistics * statisticWords;
+  Expr teams = gemm.numTiles * gemm.getTeamsPerTile();
+  int64_t partBytes = int64_t(16) * words * gemm.getEpilogueWarps() * kWarpSize;
+  std::string scratch = builder.addScratch("Vector<float, 4>", "splitParts",
+                                           teams * config.splitK * partBytes);
+  std::string tickets = builder.addCounters("splitTickets", teams);
+  auto transfer = [&](StringRef direction) {
+    out.line("split.$0(acc);", direction);
+    for (int s = 0; s < gemm.summary.rowStatistics; ++s)
+      out.line("split.$0(statistics[$1], $2);", direction, s,
+               accumulatorWords + s * statisticWords);
+  };
+
+  out.comment("The last team to finish its part of the depth adds them all.");
+  out.line("const SplitSum<Tile, $0, $1> split(tile, $2, $3, $4, work.split);",
+           config.splitK, words, scratch, tickets,
+           gemm.getTeamsPerTile() == 1
+               ? "work.tile"
+               : substitute("work.tile * $0 + team", gemm.getTeamsPerTile()));
+  transfer("write");
+  SourceWriter::Block last = out.guard(
+      substitute("split.arrive(controlAt + $0)", GemmKernel::kTicketFlag));
+  transfer("read");
+  return last;
+}
+
+void TileEpilogue::emitBeforeProducts(StringRef firstRow) {
+  out.line("using Tile = TileLayout<$0, $1, $2, $3, $4, $5>;", plan.teamRows,
+           section.tileColumns, plan.warpsM, plan.warpsN, gemm.areRowsRagged,
+           section.isRagged);
+  // Fewer threads cannot share the team's barrier.
+  out.line("const Tile tile = {warp, $0, $1, $2, rows, $3};",
+           getActiveCondition().empty() ? "barrier" : "barrier + 4", firstRow,
+           section.firstColumn, section.columns);
+  emitPrefetches();
+  emitColumnOperands();
+  emitTileValues(/*loads=*/true);
+  emitRowValues(schedule.passes.front(), /*loads=*/true);
+  emitPrologue(gemm, names);
+}
+
+void TileEpilogue::emitAfterProducts() {
+  for (auto [index, dot] : llvm::enumerate(op.getDots()))
+    names.set(dot, index == 0 ? "acc[i][j][e]"
+                              : substitute("acc[i][$0 * Tile::kFragsN + j][e]",
+                                           index));
+  if (LhsOp lhs = builder.getKernel().getLhs(); lhs.getNumResults() > 0) {
+    out.line(R"(
+        float statistics[$0][Tile::kSlots];
+        prologue.finish(statistics, tile, statisticsAt, barrier);)",
+             lhs.getNumResults());
+    for (OpResult result : lhs.getResults())
+      names.set(result,
+                substitute("statistics[$0][r]", result.getResultNumber()));
+  }
+
+  auto active = out.guard(getActiveCondition());
+  auto last = emitSplitSum();
+  out.blank();
+  emitOperandArrival();
+  emitTileValues(/*loads=*/false);
+  for (auto [number, pass] : llvm::enumerate(schedule.passes)) {
+    emitRowValues(pass, /*loads=*/false);
+    if (!pass.sinks.empty())
+      emitPass(pass, number);
+  }
+}

@@ -1,0 +1,119 @@
+//===- TileEpilogue.h - A section, on a tile of accumulators ----*- C++ -*-===//
+//
+// The one epilogue emitter. It knows nothing of a main loop but the layout in
+// device/Tile.cuh. Each pass of its schedule becomes this nest, fully unrolled:
+//
+//     for piece                 what is loaded, and staged, at one time
+//       for j                   fragment columns
+//         for i                 fragment rows
+//           for e               a thread's elements: the scalar program
+//
+// Every op adds its text at the levels where it has something to do.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_CODEGEN_GEMM_TILEEPILOGUE_H
+#define GPUFUSE_CODEGEN_GEMM_TILEEPILOGUE_H
+
+#include "Gemm/EpilogueSchedule.h"
+#include "Gemm/GemmKernel.h"
+#include "Gemm/ValueNames.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace gpufuse {
+
+class TileEpilogue {
+public:
+  TileEpilogue(GemmKernel &gemm, const GemmSection &section);
+
+  /// Declares the type `Tile`, and `tile` and `prologue`, and starts the loads
+  /// that the main loop can hide.
+  void emitBeforeProducts(llvm::StringRef firstRow);
+  /// Takes `float acc[Tile::kFragsM][accumulators * Tile::kFragsN][8]`.
+  void emitAfterProducts();
+
+private:
+  /// The text before and after the body of one loop of the nest.
+  struct Level {
+    SourceWriter before, after;
+  };
+  struct PassText {
+    Level pass, piece, column, fragment;
+    SourceWriter element;
+    /// Copies of staged pieces: by all lanes, and by the elected one.
+    SourceWriter copies, bulkCopies;
+    /// The fragment columns in a piece.
+    int pieceFrags = 0;
+    /// How much of the warp's staging buffer is taken.
+    int stagedBytes = 0;
+  };
+
+  int getWarpColumns() const { return section.tileColumns / plan.warpsN; }
+  int getFragsM() const { return plan.teamRows / plan.warpsM / 16; }
+  /// False in a warp that the layout leaves out. Empty if there is none.
+  std::string getActiveCondition() const;
+
+  // TileEpilogue.cpp
+  void emitTileValues(bool loads);
+  void emitRowValues(const EpilogueSchedule::Pass &pass, bool loads);
+  void emitPass(const EpilogueSchedule::Pass &pass, unsigned number);
+  void assemble(const PassText &text);
+  SourceWriter::Block emitSplitSum();
+
+  // TileLoads.cpp
+  void emitColumnOperands();
+  void emitPrefetches();
+  void emitOperandArrival();
+  /// The registers that a load holds for each fragment of a piece.
+  int getHeldRegisters(LoadOp op) const;
+  void emitLoad(LoadOp op, PassText &text);
+
+  // TileStores.cpp
+  int choosePieceFrags(const EpilogueSchedule::Pass &pass) const;
+  bool canStage(StoreOp op) const;
+  /// What must hold of a point for it to be the one that writes its element.
+  llvm::SmallVector<std::string> getWriterConditions(StoreOp op) const;
+  void emitRowStore(StoreOp op, SourceWriter &text);
+  void emitStore(StoreOp op, PassText &text);
+  void emitStagedStore(StoreOp op, llvm::StringRef fragment, PassText &text);
+
+  // TileReductions.cpp
+  void emitReduce(ReduceOp op, PassText &text);
+  void emitShuffle(ShuffleOp op, PassText &text);
+  void emitPartial(PartialOp op, PassText &text);
+  void emitPartialOverColumns(PartialOp op, PassText &text);
+  void emitPartialOverRows(PartialOp op, PassText &text);
+  void emitPartialOverAll(PartialOp op, PassText &text);
+  /// Keeps `value` for every element, and returns the array.
+  std::string keep(mlir::Value value, PassText &text);
+  std::string getMergeOffset() const;
+
+  /// A view whose boxes are 16 rows of `frags` fragment columns.
+  std::optional<StridedView> getView(const IndexExpr &offset, mlir::Type type,
+                                     int frags) const;
+  /// Whether each aligned run of `width` columns is one vector, all of it
+  /// within the section.
+  bool isInVectors(const IndexExpr &offset, int width) const;
+
+  GemmKernel &gemm;
+  KernelBuilder &builder;
+  SourceWriter &out;
+  const GemmPlan &plan;
+  const GemmSection &section;
+  SectionOp op;
+  const EpilogueSchedule schedule;
+  ValueNames names;
+
+  /// The objects through which loads arrive early.
+  llvm::MapVector<mlir::Operation *, std::string> columnOperands, prefetched;
+  /// How a later pass reads the result of a group reduction or a shuffle.
+  llvm::DenseMap<mlir::Operation *, std::string> readers;
+  int numColumnPartials = 0;
+};
+
+/// Declares `prologue`, as the main loops take it.
+void emitPrologue(GemmKernel &gemm, ValueNames &names);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_CODEGEN_GEMM_TILEEPILOGUE_H

@@ -1,0 +1,134 @@
+//===- TileLoads.cpp - Operands that vary along the row -------------------===//
+//
+// Such a load takes the first of these routes that is open to it:
+//
+// - With the column alone: loaded before the main loop, and shared by the team.
+// - Under `prefetch`: copied by TMA during the main loop.
+// - Straight from global memory, a piece at a time.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Gemm/TensorMaps.h"
+#include "Gemm/TileEpilogue.h"
+#include "ScalarEmitter.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+/// Whether the load's users would be content with its value as an f32.
+static bool isUsedAsFloat(LoadOp load) {
+  if (load.getType().isF32())
+    return true;
+  return load.getType().getIntOrFloatBitWidth() < 32 &&
+         llvm::all_of(
+             load->getUsers(),
+             [](Operation *user) {
+               return user->getName().getStringRef() == "arith.extf" &&
+                      user->getResult(0).getType().isF32();
+             });
+}
+
+void TileEpilogue::emitColumnOperands() {
+  int bytes = 4 * section.tileColumns, used = 0;
+  for (LoadOp load : op.getOps<LoadOp>()) {
+    IndexExpr offset = load.getOffset();
+    if (!offset.dependsOn(Axis::Column) || offset.dependsOn(Axis::Row) ||
+        !isa<FloatType>(load.getType()) || !isUsedAsFloat(load) ||
+        used + bytes > plan.shared.columns.bytesPerTeam)
+      continue;
+    std::string name = columnOperands[load] = names.make("column");
+    out.line(R"(
+        const ColumnOperand<$0, Tile> $1(
+            tile, columnsAt + $2, [&](int n) { return $3[$4]; });)",
+             getTypeName(load.getType()), name, used,
+             builder.getInput(load.getSource()),
+             emitIndex(offset, GemmKernel::getPoint()));
+    used += bytes;
+  }
+}
+
+void TileEpilogue::emitPrefetches() {
+  int bytes = 2 * plan.teamRows * section.tileColumns, used = 0;
+  int warpBytes = bytes / gemm.getEpilogueWarps();
+  SourceWriter fetches;
+  for (LoadOp load : op.getOps<LoadOp>()) {
+    IndexExpr offset = load.getOffset();
+    ElementType type = *getStorageType(load.getType());
+    if (!offset.dependsOn(Axis::Column) || !offset.dependsOn(Axis::Row) ||
+        getByteWidth(type) != 2 ||
+        used + bytes > plan.shared.operands.bytesPerTeam)
+      continue;
+    for (int frags : {4, 2, 1}) {
+      std::optional<StridedView> view = getView(offset, load.getType(), frags);
+      if (!view || getWarpColumns() % (16 * frags))
+        continue;
+      std::string name = prefetched[load] = names.make("operand");
+      MappedTensor tensor =
+          addTensorMap(builder, name + "Map" + section.suffix,
+                       KernelBuilder::getInputAddress(load.getSource()), type,
+                       *view, 16 * frags, 16);
+      out.line("const PrefetchedOperand<$0, Tile, $1> $2 = "
+               "{operandsAt + $3 * warp + $4};",
+               getTypeName(type), frags, name,
+               plan.shared.operands.bytesPerTeam / gemm.getEpilogueWarps(),
+               used / gemm.getEpilogueWarps());
+      fetches.line("$0.fetch(tile, $1, operandsLanded,\n    $2);", name,
+                   tensor.map, tensor.locate);
+      used += bytes;
+      break;
+    }
+  }
+  if (prefetched.empty())
+    return;
+  // All lanes have read the last tile's operands.
+  out.line("__syncwarp();");
+  std::string active = getActiveCondition();
+  auto elected =
+      out.guard(active.empty() ? "electLane()" : active + " && electLane()");
+  out.line("operandsLanded.arriveAndExpect($0);",
+           prefetched.size() * warpBytes);
+  out.write(fetches.str());
+}
+
+void TileEpilogue::emitOperandArrival() {
+  if (!columnOperands.empty()) {
+    // The last tile's readers must be done. With no last tile, none is waited
+    // for.
+    if (gemm.config.usesWgmma())
+      out.line("tile.sync();");
+    for (const std::string &name : llvm::make_second_range(columnOperands))
+      out.line("$0.share(tile);", name);
+    out.line("tile.sync();");
+  }
+  if (!prefetched.empty())
+    out.line("operandsLanded.wait(operandsParity);\noperandsParity ^= 1;");
+}
+
+int TileEpilogue::getHeldRegisters(LoadOp load) const {
+  if (columnOperands.count(load) || prefetched.count(load))
+    return 0;
+  return std::max(4, 2 * getByteWidth(*getStorageType(load.getType())));
+}
+
+void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
+  std::string name = names.make("load");
+  if (auto column = columnOperands.find(load); column != columnOperands.end()) {
+    text.column.before.line("const auto $0 = $1.read(tile, j);", name,
+                            column->second);
+    return names.set(load, name + "[getColumnSlot(e)]");
+  }
+  if (auto operand = prefetched.find(load); operand != prefetched.end()) {
+    text.fragment.before.line("const auto $0 = $1.read(i, j);", name,
+                              operand->second);
+    return names.set(load, name + "[e]");
+  }
+  IndexExpr offset = load.getOffset();
+  text.piece.before.line(R"(
+      Fragment<$0> $1[Tile::kFragsM][$2];
+      loadFragments<$3>($1, tile, piece,
+          [&](int m, int n) { return $4; });)",
+                         getTypeName(load.getType()), name, text.pieceFrags,
+                         isInVectors(offset, 2) ? 2 : 1,
+                         names.getAddress(load.getSource(), offset));
+  names.set(load, name + "[i][j - piece][e]");
+}

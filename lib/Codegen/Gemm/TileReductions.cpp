@@ -1,0 +1,177 @@
+//===- TileReductions.cpp - Ops of an epilogue that cross lanes -----------===//
+
+#include "Gemm/TileEpilogue.h"
+#include "ScalarEmitter.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpufuse;
+
+std::string TileEpilogue::keep(Value value, PassText &text) {
+  std::string array = names.make("kept");
+  text.pass.before.line("$0 $1[Tile::kFragsM][Tile::kFragsN][8];",
+                        getTypeName(value.getType()), array);
+  text.element.line("$0[i][j][e] = $1;", array, names.get(value));
+  return array;
+}
+
+std::string TileEpilogue::getMergeOffset() const {
+  return plan.shared.merge.bytesPerTeam ? "mergeAt" : "0";
+}
+
+void TileEpilogue::emitReduce(ReduceOp reduce, PassText &text) {
+  builder.include("TileReduce.cuh");
+  std::string monoid = getMonoidName(reduce.getKind(), reduce.getType());
+  std::string name = names.make(stringifyEnum(reduce.getKind()));
+  std::string input = names.get(reduce.getInput());
+  // Groups divide the section, so padding forms groups of its own.
+  if (std::optional<uint64_t> group = reduce.getGroup()) {
+    text.pass.before.line("GroupReduction<$0, Tile, $1> $2;", monoid, *group,
+                          name);
+    text.element.line("$0.add(r, j, e, $1);", name, input);
+    text.pass.after.line("$0.merge();", name);
+    readers[reduce] = name + ".get(r, j, e)";
+    return;
+  }
+  text.pass.before.line("float $0[Tile::kSlots];\nclearStates<$1>($0);", name,
+                        monoid);
+  text.element.line("accumulate<$0>($1[r], $2, tile.hasColumn(j, e));", monoid,
+                    name, input);
+  if (plan.exchangesRows)
+    text.pass.after.line("exchange.mergeRows<$0>($1, tile);", monoid, name);
+  else
+    text.pass.after.line("mergeRows<$0>($1, tile, $2);", monoid, name,
+                         getMergeOffset());
+  names.set(reduce, name + "[r]");
+}
+
+/// Whether every lane of a quad finds its source in the same register of its
+/// own.
+static bool staysInLane(ArrayRef<int32_t> sources) {
+  int group = sources.size();
+  auto getSource = [&](int column) {
+    return column / group * group + sources[column % group];
+  };
+  for (int column = 0; column < std::lcm(group, 8); ++column) {
+    int shift = column % 8 / 2 * 2;
+    int first = getSource(column - shift);
+    if (first % 8 >= 2 || getSource(column) != first + shift)
+      return false;
+  }
+  return true;
+}
+
+/// The statements of a function from a column `c` to that of its source.
+static std::string emitSourceColumn(ArrayRef<int32_t> sources) {
+  int group = sources.size(), first = sources.front();
+  auto follows = [&](auto rule) {
+    return llvm::all_of(llvm::seq(group), [&](int column) {
+      return sources[column] == rule(column);
+    });
+  };
+  if (llvm::isPowerOf2_32(group) && follows([&](int c) { return c ^ first; }))
+    return substitute("return c ^ $0;", first);
+  if (follows([&](int c) { return (c + first) % group; }))
+    return substitute("return c / $0 * $0 + (c + $1) % $0;", group, first);
+  auto numbers =
+      llvm::map_range(sources, [](int c) { return std::to_string(c); });
+  return substitute(R"(
+  static constexpr u8 kSources[] = {$1};
+  return c / $0 * $0 + kSources[c % $0];
+)",
+                    group, llvm::join(numbers, ", "));
+}
+
+void TileEpilogue::emitShuffle(ShuffleOp shuffle, PassText &text) {
+  builder.include("TileReduce.cuh");
+  std::string array = keep(shuffle.getInput(), text);
+  std::string source = names.make("source");
+  text.pass.after.line("const auto $0 = [](int c) { $1 };", source,
+                       emitSourceColumn(shuffle.getSources()));
+  readers[shuffle] =
+      substitute("readColumn<$0>($1[i], j, e, $2)",
+                 staysInLane(shuffle.getSources()), array, source);
+}
+
+static std::string getMonoid(PartialOp partial) {
+  return getMonoidName(partial.getKind(), partial.getInput().getType());
+}
+
+/// A lambda for the terms of an `expsum`. The largest is 1, and the fast one's
+/// relative error passes that of f32 only where a term is too small to matter.
+static std::string getExponential(KernelBuilder &builder) {
+  if (builder.getKernel().getNumerics() == Numerics::Strict)
+    return "[](float x) { return expf(x); }";
+  builder.include("FastMath.cuh");
+  return "[](float x) { return fast::exp2Normal(x * fast::kLog2E); }";
+}
+
+void TileEpilogue::emitPartialOverColumns(PartialOp partial, PassText &text) {
+  std::string monoid = getMonoid(partial), name = names.make("partial");
+  if (getNumCombinedValues(partial.getKind()) == 2) {
+    text.pass.after.line(
+        "$0::State $1[Tile::kSlots];\nfindStates($1, $2, tile$3);", monoid,
+        name, keep(partial.getInput(), text),
+        partial.getKind() == ReduceKind::ExpSum
+            ? ",\n    " + getExponential(builder)
+            : "");
+  } else {
+    text.pass.before.line("float $0[Tile::kSlots];\nclearStates<$1>($0);", name,
+                          monoid);
+    text.element.line("accumulate<$0>($1[r], $2, tile.hasColumn(j, e));",
+                      monoid, name, names.get(partial.getInput()));
+  }
+  std::string count = builder.setPartialCount(
+      partial, ceilDiv(op.getColumns(), section.tileColumns));
+  text.pass.after.line(
+      "storeRowPartials<$0>($1, tile, $2, $3, i64(work.batch) * rows, $4);",
+      monoid, name, getMergeOffset(), builder.getOutput(partial.getOutput()),
+      count);
+}
+
+void TileEpilogue::emitPartialOverRows(PartialOp partial, PassText &text) {
+  std::string monoid = getMonoid(partial), name = names.make("partial");
+  std::string states = names.make("states");
+  text.pass.before.line(
+      "const ColumnPartials<$0, Tile> $1 = {partialsAt + $2};", monoid, name,
+      numColumnPartials++ * plan.warpsM * section.tileColumns * 4);
+  text.column.before.line("float $0[4];\nclearStates<$1>($0);", states, monoid);
+  text.element.line("accumulate<$0>($1[getColumnSlot(e)], $2, tile.hasRow(r));",
+                    monoid, states, names.get(partial.getInput()));
+  text.column.after.line("$0.add($1, tile, j);", name, states);
+  std::string count = builder.setPartialCount(
+      partial, ceilDiv(gemm.lhs.domain.row, plan.teamRows));
+  text.pass.after.line("$0.store(tile, $1, i64(work.batch) * $2, $3);", name,
+                       builder.getOutput(partial.getOutput()), section.columns,
+                       count);
+}
+
+void TileEpilogue::emitPartialOverAll(PartialOp partial, PassText &text) {
+  std::string monoid = getMonoid(partial), name = names.make("partial");
+  text.pass.before.line("float $0 = $1::identity();", name, monoid);
+  text.element.line(
+      "accumulate<$0>($1, $2, tile.hasRow(r) && tile.hasColumn(j, e));", monoid,
+      name, names.get(partial.getInput()));
+  const Domain &domain = gemm.lhs.domain;
+  builder.setPartialCount(
+      partial, Expr(domain.batch) * ceilDiv(domain.row, plan.teamRows) *
+                   ceilDiv(op.getColumns(), section.tileColumns));
+  text.pass.after.line(
+      "storeTilePartial<$0>($1, tile, mergeAt, $2, work.batch);", monoid, name,
+      builder.getOutput(partial.getOutput()));
+}
+
+void TileEpilogue::emitPartial(PartialOp partial, PassText &text) {
+  builder.include("TileReduce.cuh");
+  builder.include("TilePartials.cuh");
+  switch (partial.getSpan()) {
+  case Span::Columns:
+    return emitPartialOverColumns(partial, text);
+  case Span::Rows:
+    return emitPartialOverRows(partial, text);
+  case Span::All:
+    return emitPartialOverAll(partial, text);
+  }
+}

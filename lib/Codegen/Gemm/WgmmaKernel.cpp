@@ -1,0 +1,291 @@
+//===- WgmmaKernel.cpp - The outline of a TMA and wgmma kernel ------------===//
+
+#include "Gemm/GemmKernel.h"
+#include "Gemm/TensorMaps.h"
+#include "Gemm/TileEpilogue.h"
+#include "ScalarEmitter.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+/// A stage holds this much depth of each row and column.
+static constexpr int kLineBytes = 128;
+
+namespace {
+class WgmmaKernel {
+public:
+  explicit WgmmaKernel(GemmKernel &gemm)
+      : gemm(gemm), builder(gemm.builder), out(gemm.out), config(gemm.config),
+        plan(gemm.plan) {}
+
+  void emit();
+
+private:
+  bool isPingPong() const { return config.schedule == Schedule::PingPong; }
+  MappedTensor mapOperand(const MatrixAccess &operand, StringRef name,
+                          int extent, int slices);
+  std::string declareInstruction(const OperandSummary &a,
+                                 const OperandSummary &b, int width);
+
+  void emitSetup();
+  void emitProducer();
+  void emitLoads(const GemmSection &section);
+  void emitConsumer();
+  void emitProducts(const GemmSection &section);
+
+  GemmKernel &gemm;
+  KernelBuilder &builder;
+  SourceWriter &out;
+  const KernelConfig &config;
+  const GemmPlan &plan;
+
+  MappedTensor lhsMap;
+  llvm::MapVector<const MatrixAccess *, MappedTensor> rhsMaps;
+  llvm::StringSet<> instructions;
+};
+} // namespace
+
+static std::string getLayout(const MatrixAccess &operand, int extent) {
+  return substitute("StageOperand<$0, $1>", operand.summary.kMajor, extent);
+}
+
+/// The box is one slice of one of StageOperand's panels.
+MappedTensor WgmmaKernel::mapOperand(const MatrixAccess &operand,
+                                     StringRef name, int extent, int slices) {
+  bool kMajor = operand.summary.kMajor;
+  int line = kMajor ? config.tileK : std::min(extent & -extent, 64);
+  return addTensorMap(builder, name,
+                      KernelBuilder::getInputAddress(operand.source),
+                      operand.summary.type, *operand.getView(), line,
+                      (kMajor ? extent : config.tileK) / slices);
+}
+
+/// Declares a struct whose `run` is one wgmma. Inline assembly cannot take an
+/// array, so each width needs its own text.
+std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
+                                            const OperandSummary &b,
+                                            int width) {
+  auto getType = [](const OperandSummary &operand) {
+    return operand.type == ElementType::F32 ? "tf32"
+                                            : getTypeName(operand.type);
+  };
+  auto describe = [&](const OperandSummary &operand) {
+    return substitute("_$0$1", getType(operand), operand.kMajor ? "" : "T");
+  };
+  std::string name = "Wgmma" + describe(a) + describe(b);
+  if (!instructions.insert(name).second)
+    return name;
+
+  int bytes = getByteWidth(a.type), registers = width / 2;
+  SourceWriter &text = builder.declarations;
+  text.blank();
+  text.line(R"(
+      struct $0 {
+        static DEVICE void run(float (&d)[$1][8], u64 a, u64 b, bool accumulate) {
+          asm volatile(
+              "{\n"
+              "  .reg .pred p;\n"
+              "  setp.ne.b32 p, %$2, 0;\n"
+              "  wgmma.mma_async.sync.aligned.m64n$3k$4.f32.$5.$6 {")",
+            name, width / 16, registers + 2, width, 32 / bytes, getType(a),
+            getType(b));
+  SmallVector<std::string> fragments;
+  for (int first = 0; first < registers; first += 8) {
+    std::string operands;
+    for (int number = first; number < first + 8; ++number)
+      operands +=
+          substitute("%$0$1", number, number + 1 < registers ? "," : "");
+    text.line("        \"$0\"", operands);
+    fragments.push_back(substitute("FRAGMENT(d[$0])", first / 8));
+  }
+  // Only 16-bit operands have flags to transpose them.
+  std::string flags =
+      bytes == 2 ? substitute(", $0, $1", int(!a.kMajor), int(!b.kMajor)) : "";
+  text.line(R"(
+              "}, %$0, %$1, p, 1, 1$2;\n"
+              "}"
+              : $3
+              : "l"(a), "l"(b), "r"(u32(accumulate)));
+        }
+      };)",
+            registers, registers + 1, flags,
+            llvm::join(fragments, ",\n          "));
+  return name;
+}
+
+void WgmmaKernel::emitSetup() {
+  lhsMap = mapOperand(gemm.lhs, "lhsMap", config.tileM, plan.lhsSlices);
+  for (const GemmSection &section : gemm.sections)
+    for (const MatrixAccess &rhs : section.rhs) {
+      std::string name = substitute("rhsMap$0", rhsMaps.size());
+      rhsMaps[&rhs] =
+          mapOperand(rhs, name, section.tileColumns, plan.rhsSlices);
+    }
+
+  bool multicasts = plan.lhsSlices * plan.rhsSlices > 1;
+  builder.declarations.line("using Ring = StageRing<$0, $1, $2, $3>;",
+                            config.stages, plan.shared.stageBytes,
+                            plan.shared.ringBarriers,
+                            multicasts ? config.getClusterSize() : 1);
+  {
+    auto once = out.guard("threadIdx.x == 0");
+    out.line("prefetchMap($0);", lhsMap.map);
+    for (const MappedTensor &rhs : llvm::make_second_range(rhsMaps))
+      out.line("prefetchMap($0);", rhs.map);
+    out.line("Ring::init($0);", 4 * gemm.getTeamsPerTile());
+    gemm.emitTeamBarrierInit();
+  }
+  out.line("publishBarriers<$0>();", config.getClusterSize());
+  gemm.emitWaitForEarlierKernels();
+}
+
+void WgmmaKernel::emitLoads(const GemmSection &section) {
+  auto emitLoad = [&](const MatrixAccess &operand, const MappedTensor &tensor,
+                      int first) {
+    bool isLhs = operand.free == Axis::Row;
+    int slices = isLhs ? plan.lhsSlices : plan.rhsSlices;
+    out.line("$0::load<$1>(",
+             getLayout(operand, isLhs ? config.tileM : section.tileColumns),
+             slices);
+    out.line("    ring.getOffset() + $0, $1, full, $2, step * $3,",
+             first * kLineBytes, tensor.map, isLhs ? "row" : "column",
+             config.tileK);
+    out.line("    $0$1);", tensor.locate,
+             slices == 1 ? ""
+             : isLhs     ? ",\n    Work::getBlockN(), Work::getRowPeers()"
+                         : ",\n    Work::getBlockM(), Work::getColumnPeers()");
+  };
+  out.line("const int row = work.rowTile * $0, column = $1;", config.tileM,
+           section.firstColumn);
+  out.line("#pragma unroll 1");
+  auto steps = out.block("for (int step = work.firstStep; "
+                         "step < work.firstStep + work.steps; ++step)");
+  out.line("const Mbarrier full = ring.acquire();");
+  emitLoad(gemm.lhs, lhsMap, 0);
+  for (auto [index, rhs] : llvm::enumerate(section.rhs))
+    emitLoad(rhs, rhsMaps[&rhs], config.tileM + index * section.tileColumns);
+  out.line("ring.advance();");
+}
+
+static constexpr StringLiteral kItemLoop =
+    "for (u32 item = Work::getCluster(); item < items; "
+    "item += Work::getNumClusters())";
+
+void WgmmaKernel::emitProducer() {
+  out.comment("The producer: one thread keeps the ring full.");
+  if (plan.producerRegisters)
+    out.line("releaseRegisters<$0>();", plan.producerRegisters);
+  auto elected = out.guard("warp == 0 && electLane()");
+  {
+    out.line("#pragma unroll 1");
+    auto items = out.block(kItemLoop);
+    gemm.emitWork("item");
+    gemm.forEachSection(
+        [&](const GemmSection &section) { emitLoads(section); });
+  }
+  if (plan.lhsSlices * plan.rhsSlices > 1)
+    out.line("ring.drain();");
+}
+
+void WgmmaKernel::emitProducts(const GemmSection &section) {
+  struct Operand {
+    const MatrixAccess *access;
+    int extent;
+    std::string offset;
+  };
+  std::string lhsOffset =
+      gemm.getTeamsPerTile() == 1
+          ? "0"
+          : substitute("u32($0 * team)", plan.teamRows * kLineBytes);
+  Operand a = {&gemm.lhs, config.tileM, lhsOffset};
+  Operand b = {&section.rhs.front(), section.tileColumns,
+               std::to_string(config.tileM * kLineBytes)};
+  int height = plan.teamRows, width = config.tileN;
+  if (config.swap) {
+    std::swap(a, b);
+    std::swap(height, width);
+  }
+  StringRef sums = config.swap ? "product" : "acc";
+  bool isPromoted = getByteWidth(gemm.lhs.summary.type) == 1;
+  // Otherwise the first wgmma overwrites the sums.
+  bool startsAtZero =
+      isPromoted || gemm.summary.dynamicDepth || gemm.lhs.domain.depth == 0;
+
+  out.comment("Multiply.");
+  out.line("WgmmaLoop<$0, $1, $2> loop = {",
+           declareInstruction(a.access->summary, b.access->summary, width),
+           getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
+  out.line("    $0, $1, $2, barrier};", a.offset, b.offset, lhsOffset);
+  out.line("float $0[$1][$2][8]$3;", sums, height / 64, width / 16,
+           startsAtZero ? " = {}" : "");
+  if (isPingPong())
+    out.line("if (turn > 0)\n  waitForTurn(team);");
+  out.line(isPromoted
+               ? "loop.runPromoted($0, ring, work.steps);"
+               : "loop.start($0, ring, prologue, work.firstStep, work.steps);",
+           sums);
+  if (isPingPong())
+    out.line("if (item + Work::getNumClusters() < items)\n  passTurn(team);");
+  if (!isPromoted)
+    out.line("loop.finish($0, ring, work.steps);", sums);
+  if (config.swap) {
+    builder.include("Swap.cuh");
+    out.line(R"(
+        float acc[1][$0 * Tile::kFragsN][8];
+        transposeProduct(product, acc, tile, transposeAt, barrier);)",
+             section.rhs.size());
+  }
+}
+
+void WgmmaKernel::emitConsumer() {
+  out.comment(isPingPong()
+                  ? "The consumers: each warpgroup takes every other tile."
+                  : "The consumers: each warpgroup takes some rows of a tile.");
+  if (plan.producerRegisters)
+    out.line("claimRegisters<$0>();", plan.registerLimit);
+  out.line("const int barrier = 1 + team;");
+  gemm.emitTeamState();
+  if (isPingPong())
+    out.line("int turn = -1;");
+  {
+    out.line("#pragma unroll 1");
+    auto items = out.block(kItemLoop);
+    gemm.emitWork("item");
+    if (isPingPong()) {
+      auto other = out.guard("(++turn & 1) != team");
+      out.line("ring.skip(work.steps);\ncontinue;");
+    }
+    std::string firstRow = substitute("work.rowTile * $0", config.tileM);
+    if (gemm.getTeamsPerTile() > 1)
+      firstRow += substitute(" + team * $0", plan.teamRows);
+    gemm.forEachSection([&](const GemmSection &section) {
+      TileEpilogue epilogue(gemm, section);
+      epilogue.emitBeforeProducts(firstRow);
+      emitProducts(section);
+      epilogue.emitAfterProducts();
+    });
+  }
+  gemm.emitTeamExit();
+}
+
+void WgmmaKernel::emit() {
+  for (const char *header : {"Barrier.cuh", "Tma.cuh", "Wgmma.cuh"})
+    builder.include(header);
+  builder.addInteger("items", gemm.numItems);
+  builder.launch.grid[0] = min(gemm.numItems, Expr::getMaxActiveClusters()) *
+                           config.getClusterSize();
+
+  emitSetup();
+  out.blank();
+  out.line(R"(
+      const int blockWarp = getWarp(), team = blockWarp >> 2, warp = blockWarp & 3;
+      Ring ring;)");
+  SourceWriter::Block roles = out.guard(substitute("team == $0", plan.teams));
+  emitProducer();
+  roles.otherwise();
+  emitConsumer();
+}
+
+void gpufuse::emitWgmmaKernel(GemmKernel &gemm) { WgmmaKernel(gemm).emit(); }

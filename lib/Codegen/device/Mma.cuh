@@ -1,0 +1,130 @@
+//===- Mma.cuh - Products of fragments with mma.sync ----------------------===//
+//
+// Whatever the type, a step covers 32 bytes of depth. Sixteen rows or columns
+// of an operand are then four words in each thread. A product policy has
+//
+//     P::run(d, a, b0, b1)    d[0..3] += 16 rows times 8 columns
+//     P::kScale               what the finished sums must be multiplied by
+//
+//===----------------------------------------------------------------------===//
+
+/// d += a * b, as the instruction `shapeAndTypes` does it.
+#define MMA(shapeAndTypes, d, a0, a1, a2, a3, b0, b1)                          \
+  asm("mma.sync.aligned." shapeAndTypes " {%0, %1, %2, %3}, {%4, %5, %6, %7}," \
+      " {%8, %9}, {%0, %1, %2, %3};"                                           \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                         \
+      : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
+
+/// Defines a policy that is one instruction.
+#define SINGLE_PRODUCT(Name, shapeAndTypes)                                    \
+  struct Name {                                                                \
+    static constexpr float kScale = 1;                                         \
+    static DEVICE void run(float *d, const u32 (&a)[4], u32 b0, u32 b1) {      \
+      MMA(shapeAndTypes, d, a[0], a[1], a[2], a[3], b0, b1);                   \
+    }                                                                          \
+  }
+
+SINGLE_PRODUCT(F16Product, "m16n8k16.row.col.f32.f16.f16.f32");
+SINGLE_PRODUCT(Bf16Product, "m16n8k16.row.col.f32.bf16.bf16.f32");
+SINGLE_PRODUCT(Tf32Product, "m16n8k8.row.col.f32.tf32.tf32.f32");
+
+/// An f32 as the sum of two TF32 numbers.
+struct SplitFloat {
+  u32 high, low;
+  /// `high`, or 0 where that is not finite. In a cross term an infinity would
+  /// meet a `low` of 0, or of the other sign, and give NaN.
+  u32 finiteHigh;
+
+  DEVICE SplitFloat(u32 bits) {
+    float value = __uint_as_float(bits);
+    // The largest numbers would round up to infinity, so they are truncated.
+    bool isOrdinary = fabsf(value) < __uint_as_float(0x7f7ff000);
+    float rounded = __uint_as_float((bits + 0x1000) & 0xffffe000);
+    finiteHigh = isOrdinary ? __float_as_uint(rounded) : 0;
+    // Truncation must not take a NaN's whole payload.
+    high = isOrdinary ? finiteHigh : value == value ? bits : 0x7fffffff;
+    // Adding half a place makes the tensor core's truncation a rounding.
+    low = isOrdinary ? __float_as_uint(value - rounded) + 0x1000 : 0;
+  }
+};
+
+/// Three TF32 products, with the accuracy of f32. Tensor cores truncate their
+/// sums, so each step is summed from zero and added with proper rounding.
+struct F32Product {
+  static constexpr float kScale = 1;
+  static DEVICE void run(float *d, const u32 (&a)[4], u32 b0, u32 b1) {
+    SplitFloat x[4] = {a[0], a[1], a[2], a[3]}, y[2] = {b0, b1};
+    float sum[4] = {};
+    Tf32Product::run(sum, {x[0].low, x[1].low, x[2].low, x[3].low},
+                     y[0].finiteHigh, y[1].finiteHigh);
+    Tf32Product::run(
+        sum,
+        {x[0].finiteHigh, x[1].finiteHigh, x[2].finiteHigh, x[3].finiteHigh},
+        y[0].low, y[1].low);
+    Tf32Product::run(sum, {x[0].high, x[1].high, x[2].high, x[3].high},
+                     y[0].high, y[1].high);
+#pragma unroll
+    for (int e = 0; e < 4; ++e)
+      d[e] += sum[e];
+  }
+};
+
+template <typename T>
+constexpr bool kIsE4m3 = false;
+template <>
+constexpr bool kIsE4m3<e4m3> = true;
+
+/// From sm_89 on. These sums keep only about 13 bits, so they too are promoted.
+template <typename A, typename B>
+struct Fp8Product {
+  static constexpr float kScale = 1;
+  static DEVICE void run(float *d, const u32 (&a)[4], u32 b0, u32 b1) {
+    float sum[4] = {};
+#define FP8_MMA(types)                                                         \
+  MMA("m16n8k32.row.col.f32." types ".f32", sum, a[0], a[1], a[2], a[3], b0, b1)
+    if constexpr (kIsE4m3<A> && kIsE4m3<B>)
+      FP8_MMA("e4m3.e4m3");
+    else if constexpr (kIsE4m3<A>)
+      FP8_MMA("e4m3.e5m2");
+    else if constexpr (kIsE4m3<B>)
+      FP8_MMA("e5m2.e4m3");
+    else
+      FP8_MMA("e5m2.e5m2");
+#pragma unroll
+    for (int e = 0; e < 4; ++e)
+      d[e] += sum[e];
+  }
+};
+
+/// Before sm_89: two f16 products. Each word holds four values of k, and both
+/// operands hand them over in the same order, which is all that a sum needs.
+template <typename A, typename B>
+struct WidenedFp8Product {
+  static constexpr float kScale =
+      (kIsE4m3<A> ? 256 : 1) * (kIsE4m3<B> ? 256 : 1);
+
+  static DEVICE void run(float *d, const u32 (&a)[4], u32 b0, u32 b1) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      u32 top = a[2 * half], bottom = a[2 * half + 1], b = half ? b1 : b0;
+      F16Product::run(d,
+                      {widen<A>(top, 0), widen<A>(bottom, 0), widen<A>(top, 1),
+                       widen<A>(bottom, 1)},
+                      widen<B>(b, 0), widen<B>(b, 1));
+    }
+  }
+
+private:
+  /// The low or the high two bytes as f16. An e5m2 is the top of an f16. An
+  /// e4m3 keeps its exponent field, and so comes out 256 times too small.
+  template <typename T>
+  static DEVICE u32 widen(u32 bytes, int pair) {
+    u32 tops = __byte_perm(bytes, 0, pair ? 0x3424 : 0x1404);
+    if constexpr (!kIsE4m3<T>)
+      return tops;
+    u32 magnitudes = tops >> 1 & 0x3f803f80;
+    // Only NaN, which is all ones, carries into the top bit of the exponent.
+    u32 nans = (magnitudes + 0x00800080) & 0x40004000;
+    return (tops & 0x80008000) | magnitudes | nans;
+  }
+};

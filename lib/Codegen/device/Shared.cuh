@@ -1,0 +1,70 @@
+//===- Shared.cuh - Shared memory, and the warps that share it ------------===//
+//
+// A place in shared memory is a byte offset into the block's one buffer.
+//
+//===----------------------------------------------------------------------===//
+
+extern __shared__ __align__(1024) u8 sharedMemory[];
+
+template <typename T>
+DEVICE T &shared(u32 offset) {
+  return *reinterpret_cast<T *>(sharedMemory + offset);
+}
+
+/// What instructions take for `offset`.
+DEVICE u32 sharedAddress(u32 offset) {
+  return u32(__cvta_generic_to_shared(sharedMemory)) + offset;
+}
+
+DEVICE int getLane() { return threadIdx.x % 32; }
+
+/// The shuffle shows the assembler that all lanes agree, so that whatever
+/// follows from the result can live in uniform registers.
+DEVICE int getWarp() { return __shfl_sync(0xffffffff, threadIdx.x / 32, 0); }
+
+/// Waits for `kThreads` threads at one of the block's 16 barriers.
+template <int kThreads>
+DEVICE void syncThreads(int barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
+/// Permutes the 16-byte chunks of lines `kLineBytes` long, as TMA and wgmma do,
+/// so that the same chunk of eight lines covers all 32 banks. With lines of 128
+/// bytes, chunk c of line l moves to chunk c ^ (l % 8).
+template <int kLineBytes>
+DEVICE u32 swizzle(u32 offset) {
+  return offset ^ (offset >> 3 & (kLineBytes - 16));
+}
+
+/// Loads four 8x8 matrices of 16-bit elements. Lane l names line l % 8 of
+/// matrix l / 8, and receives elements 2 * (l % 4) and the next of line l / 4
+/// of each, or of its transpose.
+template <bool kTranspose = false>
+DEVICE void loadMatrices(u32 (&words)[4], u32 offset) {
+  if constexpr (kTranspose)
+    asm volatile(
+        "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+        : "r"(sharedAddress(offset))
+        : "memory");
+  else
+    asm volatile(
+        "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+        : "r"(sharedAddress(offset))
+        : "memory");
+}
+
+/// The reverse, from sm_90 on.
+DEVICE void storeMatrices(u32 offset, u32 a, u32 b, u32 c, u32 d) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+      :
+      : "r"(sharedAddress(offset)), "r"(a), "r"(b), "r"(c), "r"(d)
+      : "memory");
+}
+
+/// The longest line, up to 128 bytes, that divides `bytes`.
+constexpr __device__ int getLineBytes(int bytes) {
+  return bytes % 128 == 0 ? 128 : bytes & -bytes;
+}

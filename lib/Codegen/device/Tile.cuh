@@ -1,0 +1,212 @@
+//===- Tile.cuh - Where main loops and epilogues meet ---------------------===//
+//
+// A main loop leaves a team's tile in registers as `acc[i][j][e]`: element `e`
+// of the 16x16 fragment in the warp's fragment row `i` and fragment column `j`.
+// mma.sync and wgmma agree on who holds what. For lane 5:
+//
+//              columns 2, 3    columns 10, 11
+//     row 1    e = 0, 1        e = 4, 5             row = lane / 4
+//     row 9    e = 2, 3        e = 6, 7             column = 2 * (lane % 4)
+//
+// So four neighbouring lanes, a quad, share a row. A thread's rows are numbered
+// by *slot*, two for each `i`. Warps take turns down the fragment rows, as
+// those of a wgmma do, and lie side by side along the columns.
+//
+// Past the edge of the problem, coordinates are clamped. Loads then need no
+// mask, and only stores and reductions ask whether an element exists.
+//
+//===----------------------------------------------------------------------===//
+
+DEVICE int getSlot(int i, int e) { return 2 * i + e / 2 % 2; }
+
+/// Which of a thread's four columns of a fragment holds element `e`.
+DEVICE int getColumnSlot(int e) { return e / 4 * 2 + e % 2; }
+
+template <int kTileRows, int kTileColumns, int kWarpsDown, int kWarpsAcross,
+          bool kRaggedRows, bool kRaggedColumns>
+struct TileLayout {
+  static constexpr int kRows = kTileRows, kColumns = kTileColumns;
+  static constexpr int kWarpsM = kWarpsDown, kWarpsN = kWarpsAcross;
+  static constexpr int kThreads = 32 * kWarpsM * kWarpsN;
+  static constexpr int kWarpColumns = kColumns / kWarpsN;
+  static constexpr int kFragsM = kRows / kWarpsM / 16;
+  static constexpr int kFragsN = kWarpColumns / 16;
+  static constexpr int kSlots = 2 * kFragsM;
+
+  /// This warp's number in its team, and the team's barrier.
+  int warp, barrier;
+  /// The tile's corner, and the extents of the problem.
+  int firstRow, firstColumn, rows, columns;
+
+  DEVICE int getThread() const { return 32 * warp + getLane(); }
+  DEVICE int getWarpM() const { return u32(warp) % kWarpsM; }
+  DEVICE int getWarpN() const { return u32(warp) / kWarpsM % kWarpsN; }
+  DEVICE void sync() const { syncThreads<kThreads>(barrier); }
+
+  /// The corner of one of the warp's fragments, in the problem.
+  DEVICE int getFragmentRow(int i) const {
+    return firstRow + 16 * getWarpM() + 16 * kWarpsM * i;
+  }
+  DEVICE int getFragmentColumn(int j) const {
+    return firstColumn + kWarpColumns * getWarpN() + 16 * j;
+  }
+
+  /// One of the thread's elements, in the tile.
+  DEVICE int getLocalRow(int slot) const {
+    return 16 * getWarpM() + getLane() / 4 +
+           (slot / 2 * 16 * kWarpsM + slot % 2 * 8);
+  }
+  DEVICE int getLocalColumn(int j, int e) const {
+    return kWarpColumns * getWarpN() + getLane() % 4 * 2 +
+           (16 * j + e / 4 * 8 + e % 2);
+  }
+
+  DEVICE bool containsRow(int m) const { return !kRaggedRows || m < rows; }
+  DEVICE bool containsColumn(int n) const {
+    return !kRaggedColumns || n < columns;
+  }
+  DEVICE bool hasRow(int slot) const {
+    return containsRow(firstRow + getLocalRow(slot));
+  }
+  DEVICE bool hasColumn(int j, int e) const {
+    return containsColumn(firstColumn + getLocalColumn(j, e));
+  }
+  /// True in one thread of the grid for each row.
+  DEVICE bool ownsRow(int slot) const {
+    return hasRow(slot) && firstColumn + getLocalColumn(0, 0) == 0;
+  }
+
+  /// Leaves room for `width` columns from the result on.
+  DEVICE int clampColumn(int n, int width = 1) const {
+    return kRaggedColumns ? min(n, columns - width) : n;
+  }
+  /// One of the thread's elements, in the problem and clamped.
+  DEVICE int getRow(int slot) const {
+    int m = firstRow + getLocalRow(slot);
+    return kRaggedRows ? min(m, rows - 1) : m;
+  }
+  DEVICE int getColumn(int j, int e, int width = 1) const {
+    return clampColumn(firstColumn + getLocalColumn(j, e), width);
+  }
+};
+
+/// A thread's eight elements of a fragment, packed as they lie in memory.
+template <typename T>
+struct Fragment {
+  Vector<T, 2> pairs[4];
+
+  DEVICE T operator[](int e) const { return pairs[e / 2][e % 2]; }
+};
+
+template <typename T>
+DEVICE Fragment<T> packFragment(const T (&values)[8]) {
+  Fragment<T> fragment = {};
+#pragma unroll
+  for (int e = 0; e < 8; ++e)
+    fragment.pairs[e / 2].set(e % 2, values[e]);
+  return fragment;
+}
+
+template <typename T>
+DEVICE Fragment<T> roundFragment(const float (&values)[8]) {
+  Fragment<T> fragment = {};
+#pragma unroll
+  for (int e = 0; e < 8; e += 2)
+    fragment.pairs[e / 2].setRounded(0, values[e], values[e + 1]);
+  return fragment;
+}
+
+/// Loads fragment columns from `first` on, `kWidth` (1 or 2) elements at a
+/// time. `locate(m, n)` is the address of an element.
+template <int kWidth, typename T, int kFragsM, int kCount, typename Tile,
+          typename Locate>
+DEVICE void loadFragments(Fragment<T> (&fragments)[kFragsM][kCount],
+                          const Tile &tile, int first, Locate locate) {
+#pragma unroll
+  for (int f = 0; f < kFragsM * kCount; ++f) {
+    int i = f % kFragsM, j = f / kFragsM;
+    fragments[i][j] = {};
+#pragma unroll
+    for (int e = 0; e < 8; e += kWidth) {
+      const T *address = locate(tile.getRow(getSlot(i, e)),
+                                tile.getColumn(first + j, e, kWidth));
+      if constexpr (kWidth == 2)
+        fragments[i][j].pairs[e / 2] = loadVector<2>(address);
+      else
+        fragments[i][j].pairs[e / 2].set(e % 2, *address);
+    }
+  }
+}
+
+template <int kWidth, typename T, typename Tile, typename Locate>
+DEVICE void storeFragment(const Fragment<T> &fragment, const Tile &tile, int i,
+                          int j, Locate locate) {
+#pragma unroll
+  for (int e = 0; e < 8; e += kWidth) {
+    int m = tile.firstRow + tile.getLocalRow(getSlot(i, e));
+    int n = tile.firstColumn + tile.getLocalColumn(j, e);
+    T *address = locate(m, n);
+    if (tile.containsRow(m) && tile.containsColumn(n)) {
+      if constexpr (kWidth == 2)
+        storeVector(address, fragment.pairs[e / 2]);
+      else
+        *address = fragment[e];
+    }
+  }
+}
+
+/// An operand that varies with the column alone, such as a bias. The team loads
+/// it once, before the main loop so that nothing waits for it, and shares it
+/// afterwards as f32.
+template <typename T, typename Tile>
+struct ColumnOperand {
+  static constexpr int kCount = (Tile::kColumns - 1) / Tile::kThreads + 1;
+
+  /// `load(n)` is an element.
+  template <typename Load>
+  DEVICE ColumnOperand(const Tile &tile, u32 offset, Load load)
+      : offset(offset) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      values[i] = load(tile.clampColumn(tile.firstColumn + getOwn(tile, i)));
+  }
+
+  /// Needs a `tile.sync()` on either side. Puts the four columns that a thread
+  /// has of a fragment next to each other.
+  DEVICE void share(const Tile &tile) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      u32 c = tile.getThread() + i * Tile::kThreads;
+      u32 place = (c & ~14) | (c & 6) << 1 | (c & 8) >> 2;
+      if (c < Tile::kColumns)
+        shared<float>(offset + 4 * place) = widen(values[i]);
+    }
+  }
+
+  /// Indexed by `getColumnSlot`.
+  DEVICE Vector<float, 4> read(const Tile &tile, int j) const {
+    int first = Tile::kWarpColumns * tile.getWarpN() + getLane() % 4 * 4;
+    return shared<Vector<float, 4>>(offset + 4 * first + 64 * j);
+  }
+
+private:
+  static DEVICE int getOwn(const Tile &tile, int i) {
+    return min(tile.getThread() + i * Tile::kThreads, Tile::kColumns - 1);
+  }
+  static DEVICE float widen(T value) {
+    if constexpr (sizeof(T) == 4)
+      return value;
+    else
+      return toFloat(value);
+  }
+
+  u32 offset;
+  T values[kCount];
+};
+
+/// Stands in for Prologue.cuh in a kernel that multiplies its operand as it is.
+struct NoPrologue {
+  static constexpr bool kReads = false, kWrites = false;
+  DEVICE void prepare(int step) {}
+  DEVICE void run(u32 offset, int step) {}
+};

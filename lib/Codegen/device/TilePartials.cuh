@@ -1,0 +1,136 @@
+//===- TilePartials.cuh - A tile's share of a reduction that spans many ---===//
+//
+// Reduce.cuh says how partials lie in memory. A tile that is all padding, as a
+// cluster may have, writes none.
+//
+//===----------------------------------------------------------------------===//
+
+/// Calls `visit(value, exists)` on the thread's elements of one row.
+template <typename Tile, typename Visit>
+DEVICE void visitRow(const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                     const Tile &tile, int slot, Visit visit) {
+#pragma unroll
+  for (int c = 0; c < 4 * Tile::kFragsN; ++c) {
+    int j = c / 4, e = c / 2 % 2 * 4 + slot % 2 * 2 + c % 2;
+    visit(values[slot / 2][j][e], tile.hasColumn(j, e));
+  }
+}
+
+/// The states of the thread's elements. The second pass costs no memory access,
+/// and saves rescaling at every element.
+template <typename Tile, typename Exp>
+DEVICE void findStates(ExpSum::State (&states)[Tile::kSlots],
+                       const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                       const Tile &tile, Exp exp) {
+#pragma unroll
+  for (int slot = 0; slot < Tile::kSlots; ++slot) {
+    float largest = -infinity(), sum = 0;
+    visitRow(values, tile, slot, [&](float x, bool exists) {
+      accumulate<Max<float>>(largest, x, exists);
+    });
+    float shift = ExpSum::getShift(largest);
+    visitRow(values, tile, slot, [&](float x, bool exists) {
+      sum += exp((exists ? x : -infinity()) - shift);
+    });
+    states[slot] = {largest, sum};
+  }
+}
+
+template <typename Tile>
+DEVICE void findStates(Moments::State (&states)[Tile::kSlots],
+                       const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                       const Tile &tile) {
+#pragma unroll
+  for (int slot = 0; slot < Tile::kSlots; ++slot) {
+    float sum = 0, count = 0, squares = 0;
+    visitRow(values, tile, slot, [&](float x, bool exists) {
+      sum += exists ? x : 0;
+      count += exists;
+    });
+    float mean = sum / fmaxf(count, 1);
+    visitRow(values, tile, slot, [&](float x, bool exists) {
+      float distance = exists ? x - mean : 0;
+      squares = fmaf(distance, distance, squares);
+    });
+    states[slot] = {mean, squares, count, 0};
+  }
+}
+
+/// Over columns: one partial for each row. `slots` is the slot of row 0.
+template <typename M, typename Tile>
+DEVICE void storeRowPartials(typename M::State (&states)[Tile::kSlots],
+                             const Tile &tile, u32 offset,
+                             typename M::State *partials, i64 slots,
+                             int count) {
+  mergeRows<M>(states, tile, offset);
+  int index = u32(tile.firstColumn) / Tile::kColumns;
+#pragma unroll
+  for (int slot = 0; slot < Tile::kSlots; ++slot)
+    if (tile.getLocalColumn(0, 0) == 0 && tile.hasRow(slot) && index < count)
+      partials[(slots + tile.getRow(slot)) * count + index] = states[slot];
+}
+
+/// Over rows: one partial for each column.
+template <typename M, typename Tile>
+struct ColumnPartials {
+  u32 offset;
+
+  /// Takes the states of the thread's four columns of fragment column `j`. Each
+  /// shuffle halves the number that a lane still looks after.
+  DEVICE void add(const float (&states)[4], const Tile &tile, int j) const {
+    bool right = getLane() & 16, odd = getLane() & 8;
+    float state = fold(fold(states[0], states[2], right, 16),
+                       fold(states[1], states[3], right, 16), odd, 8);
+    state = mergeLanes<M, 4>(state);
+    if (!(getLane() & 4))
+      at(tile.getWarpM(), tile.getLocalColumn(j, 0) + 8 * right + odd) = state;
+  }
+
+  /// `slots` is the slot of column 0.
+  DEVICE void store(const Tile &tile, float *partials, i64 slots,
+                    int count) const {
+    int index = u32(tile.firstRow) / Tile::kRows;
+    tile.sync();
+    for (int c = tile.getThread(); c < Tile::kColumns; c += Tile::kThreads) {
+      float state = at(0, c);
+#pragma unroll
+      for (int warpM = 1; warpM < Tile::kWarpsM; ++warpM)
+        state = M::merge(state, at(warpM, c));
+      if (tile.containsColumn(tile.firstColumn + c) && index < count)
+        partials[(slots + tile.firstColumn + c) * count + index] = state;
+    }
+    tile.sync();
+  }
+
+private:
+  DEVICE float &at(int warpM, int column) const {
+    return shared<float>(offset + 4 * (warpM * Tile::kColumns + column));
+  }
+  /// One lane of a pair ends up with both `first`s, and the other with both
+  /// `second`s.
+  static DEVICE float fold(float first, float second, bool isSecond, int mask) {
+    return M::merge(isSecond ? second : first,
+                    exchangeLanes(isSecond ? first : second, mask));
+  }
+};
+
+/// Over everything: one partial for the tile.
+template <typename M, typename Tile>
+DEVICE void storeTilePartial(float state, const Tile &tile, u32 offset,
+                             float *partials, int batch) {
+  state = mergeLanes<M, 31>(state);
+  if (getLane() == 0)
+    shared<float>(offset + 4 * tile.warp) = state;
+  tile.sync();
+  if (tile.getThread() == 0 && tile.containsRow(tile.firstRow) &&
+      tile.containsColumn(tile.firstColumn)) {
+#pragma unroll
+    for (int warp = 1; warp < Tile::kThreads / 32; ++warp)
+      state = M::merge(state, shared<float>(offset + 4 * warp));
+    int down = (tile.rows - 1) / Tile::kRows + 1;
+    int across = (tile.columns - 1) / Tile::kColumns + 1;
+    partials[(batch * down + tile.firstRow / Tile::kRows) * across +
+             tile.firstColumn / Tile::kColumns] = state;
+  }
+  tile.sync();
+}

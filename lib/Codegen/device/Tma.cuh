@@ -1,0 +1,58 @@
+//===- Tma.cuh - Copies by the tensor memory accelerator ------------------===//
+
+struct alignas(128) TensorMap {
+  u64 opaque[16];
+};
+
+/// The corner of a box, innermost dimension first.
+template <int kRank>
+struct Corner {
+  u32 at[kRank];
+};
+
+/// Fetches the map itself, ahead of its first copy.
+DEVICE void prefetchMap(const TensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+/// Orders this thread's ordinary accesses to shared memory before those of TMA
+/// and wgmma.
+DEVICE void fenceAsyncProxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Defines the three copies for one rank. `corner` names the operands from %4.
+#define TMA_COPIES(rank, corner, ...)                                          \
+  DEVICE void loadBox(u32 offset, const TensorMap &map, Corner<rank> c,        \
+                      Mbarrier done) {                                         \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global"      \
+                 ".mbarrier::complete_tx::bytes [%0], [%1, " corner            \
+                 "], [%2];" ::"r"(sharedAddress(offset)),                      \
+                 "l"(&map), "r"(sharedAddress(done.offset)), "n"(0),           \
+                 __VA_ARGS__                                                   \
+                 : "memory");                                                  \
+  }                                                                            \
+  /* To the same offset and barrier in each of `blocks`. */                    \
+  DEVICE void multicastBox(u32 offset, const TensorMap &map, Corner<rank> c,   \
+                           Mbarrier done, u16 blocks) {                        \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global"      \
+                 ".mbarrier::complete_tx::bytes.multicast::cluster [%0], "     \
+                 "[%1, " corner "], [%2], %3;" ::"r"(sharedAddress(offset)),   \
+                 "l"(&map), "r"(sharedAddress(done.offset)), "h"(blocks),      \
+                 __VA_ARGS__                                                   \
+                 : "memory");                                                  \
+  }                                                                            \
+  DEVICE void storeBox(u32 offset, const TensorMap &map, Corner<rank> c) {     \
+    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta"          \
+                 ".bulk_group [%1, " corner                                    \
+                 "], [%0];" ::"r"(sharedAddress(offset)),                      \
+                 "l"(&map), "n"(0), "n"(0), __VA_ARGS__                        \
+                 : "memory");                                                  \
+  }
+
+TMA_COPIES(2, "{%4, %5}", "r"(c.at[0]), "r"(c.at[1]))
+TMA_COPIES(3, "{%4, %5, %6}", "r"(c.at[0]), "r"(c.at[1]), "r"(c.at[2]))
+TMA_COPIES(4, "{%4, %5, %6, %7}", "r"(c.at[0]), "r"(c.at[1]), "r"(c.at[2]),
+           "r"(c.at[3]))
+TMA_COPIES(5, "{%4, %5, %6, %7, %8}", "r"(c.at[0]), "r"(c.at[1]), "r"(c.at[2]),
+           "r"(c.at[3]), "r"(c.at[4]))

@@ -1,0 +1,252 @@
+//===- Wgmma.cuh - Hopper's main loop: TMA, a ring of stages, and wgmma ---===//
+//
+// One thread of the producer warpgroup fills stages, and the consumers multiply
+// them. Each stage has two barriers:
+//
+//     full    the producer's arrival and the stage's bytes    consumers wait
+//     empty   every consumer warp that may receive its loads  the producer
+//     waits
+//
+// A stage holds 128 bytes of depth of both operands, the left one first.
+//
+//===----------------------------------------------------------------------===//
+
+/// Moves registers between warpgroups. All of one call the same function.
+template <int kRegisters>
+DEVICE void releaseRegisters() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+DEVICE void claimRegisters() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+/// One role's place in the ring. Under multicast `kBlocks` blocks fill each
+/// other's stages, so they must all be done with one before it is refilled.
+template <int kStages, int kStageBytes, int kBarriers, int kBlocks>
+struct StageRing {
+  u32 stage = 0, parity = 0;
+
+  static DEVICE Mbarrier getFull(u32 stage) { return {kBarriers + 8 * stage}; }
+  static DEVICE Mbarrier getEmpty(u32 stage) {
+    return {kBarriers + 8 * (kStages + stage)};
+  }
+  /// `warps` of each block consume any one stage.
+  static DEVICE void init(int warps) {
+#pragma unroll
+    for (int stage = 0; stage < kStages; ++stage) {
+      getFull(stage).init(1);
+      getEmpty(stage).init(warps * kBlocks);
+    }
+  }
+
+  DEVICE u32 getOffset() const { return stage * kStageBytes; }
+  DEVICE void advance() {
+    if (++stage == kStages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+  /// Passes over the stages that the other warpgroup consumes.
+  DEVICE void skip(u32 steps) {
+    stage += steps;
+    parity ^= stage / kStages % 2;
+    stage %= kStages;
+  }
+
+  /// For the producer: waits until the stage is free, and returns the barrier
+  /// that its loads must signal.
+  DEVICE Mbarrier acquire() const {
+    getEmpty(stage).wait(parity ^ 1);
+    getFull(stage).arriveAndExpect(kStageBytes);
+    return getFull(stage);
+  }
+  /// For the producer: keeps the block alive until its peers' last arrivals.
+  DEVICE void drain() {
+#pragma unroll 1
+    for (int i = 0; i < kStages; ++i, advance())
+      getEmpty(stage).wait(parity ^ 1);
+  }
+
+  /// For a consumer warp.
+  DEVICE void wait() const { getFull(stage).wait(parity); }
+  static DEVICE void release(u32 stage, bool really = true) {
+    if (really && getLane() < kBlocks) {
+      if constexpr (kBlocks == 1)
+        getEmpty(stage).arrive();
+      else
+        getEmpty(stage).arriveAt(getLane());
+    }
+  }
+};
+
+/// Ping-pong: the two warpgroups take turns at the tensor cores. That also
+/// keeps either from running a whole lap of the ring ahead of the other.
+constexpr int kTurnBarrier = 14;
+DEVICE void waitForTurn(int team) { syncThreads<256>(kTurnBarrier + team); }
+DEVICE void passTurn(int team) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(kTurnBarrier + 1 - team) : "memory");
+}
+
+/// `kExtent` rows or columns of an operand, as they lie in a stage. Either way
+/// the part from row or column x on starts 128 * x bytes in.
+///
+/// Contiguous in k, each of them is one swizzled line of 128 bytes. Otherwise
+/// they form panels, in which each of the 64 values of k is a line.
+template <bool kKMajor, int kExtent>
+struct StageOperand {
+  static constexpr int kLineBytes = kKMajor ? 128 : getLineBytes(2 * kExtent);
+  static constexpr int kLines = kKMajor ? kExtent : 64;
+  static constexpr int kPanelBytes = kLines * kLineBytes;
+  /// From one wgmma's 32 bytes of depth to the next.
+  static constexpr int kStepBytes = kKMajor ? 32 : 16 * kLineBytes;
+
+  /// Loads one of `kSlices` slices of the part whose corner is (x, k), into all
+  /// of `blocks`. `locate(x, k)` gives the corner of a box.
+  template <int kSlices = 1, typename Locate>
+  static DEVICE void load(u32 offset, const TensorMap &map, Mbarrier done,
+                          int x, int k, Locate locate, u32 slice = 0,
+                          u16 blocks = 0) {
+    u32 line = slice * (kLines / kSlices);
+#pragma unroll
+    for (int panel = 0; panel < 128 * kExtent / kPanelBytes; ++panel) {
+      u32 box = offset + panel * kPanelBytes + line * kLineBytes;
+      auto corner = kKMajor ? locate(x + line, k)
+                            : locate(x + panel * kLineBytes / 2, k + line);
+      if constexpr (kSlices == 1)
+        loadBox(box, map, corner, done);
+      else
+        multicastBox(box, map, corner, done, blocks);
+    }
+  }
+
+  /// A wgmma descriptor. Its fields count in 16 bytes: the start, the step
+  /// between panels, the step between groups of 8 lines, then the swizzle.
+  static DEVICE u64 describe(u32 start) {
+    constexpr u32 kLeading = kKMajor ? 1 : kPanelBytes / 16;
+    constexpr u32 kMode = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
+    constexpr u32 kHigh = 8 * kLineBytes / 16 | kMode << 30;
+    return u64(kHigh) << 32 | (start + (kLeading << 16));
+  }
+};
+
+/// The operands of a wgmma that name one fragment of its accumulator.
+#define FRAGMENT(f)                                                            \
+  "+f"(f[0]), "+f"(f[1]), "+f"(f[2]), "+f"(f[3]), "+f"(f[4]), "+f"(f[5]),      \
+      "+f"(f[6]), "+f"(f[7])
+
+/// Keeps the compiler from moving a use of these registers across this point.
+template <int kFragsN>
+DEVICE void pin(float (&fragments)[kFragsN][8]) {
+#pragma unroll
+  for (int j = 0; j < kFragsN; ++j)
+    asm volatile("" : FRAGMENT(fragments[j])::"memory");
+}
+
+/// Comes after other accesses to an accumulator, and before a wgmma on it.
+DEVICE void fenceProducts() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+DEVICE void commitProducts() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+template <int kPending>
+DEVICE void waitForProducts() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// A warpgroup's main loop. `Mma::run` is one wgmma, whose operands lie as `A`
+/// and `B` do at these offsets into a stage. `lhs` is the one that the prologue
+/// works on.
+template <typename Mma, typename A, typename B>
+struct WgmmaLoop {
+  u32 a, b, lhs;
+  /// The warpgroup's barrier.
+  int barrier;
+
+  /// Leaves the last step running, for `finish`.
+  template <int kFragsM, int kFragsN, typename Ring, typename Prologue>
+  DEVICE void start(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                    Prologue &prologue, int firstStep, int steps) {
+    prologue.prepare(firstStep);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      receive(ring, prologue, firstStep + step);
+      fenceProducts();
+#pragma unroll
+      for (int part = 0; part < 4; ++part)
+#pragma unroll
+        for (int i = 0; i < kFragsM; ++i)
+          multiply(acc[i], ring, i, part, step > 0 || part > 0);
+      commitProducts();
+      // One step stays in flight, so the tensor cores never wait for a barrier.
+      waitForProducts<1>();
+      ring.release(previous, step > 0);
+      previous = ring.stage;
+      ring.advance();
+    }
+  }
+
+  template <int kFragsM, int kFragsN, typename Ring>
+  DEVICE void finish(float (&acc)[kFragsM][kFragsN][8], Ring &ring, int steps) {
+    waitForProducts<0>();
+    ring.release(previous, steps > 0);
+#pragma unroll
+    for (int i = 0; i < kFragsM; ++i)
+      pin(acc[i]);
+  }
+
+  /// fp8 products are summed with only about 13 bits. So this sums each step
+  /// from zero, and adds that to `acc` in f32.
+  template <int kFragsM, int kFragsN, typename Ring>
+  DEVICE void runPromoted(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                          int steps) {
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring.advance()) {
+      ring.wait();
+#pragma unroll
+      for (int i = 0; i < kFragsM; ++i) {
+        float sum[kFragsN][8];
+        fenceProducts();
+#pragma unroll
+        for (int part = 0; part < 4; ++part)
+          multiply(sum, ring, i, part, part > 0);
+        commitProducts();
+        waitForProducts<0>();
+        pin(sum);
+        ring.release(ring.stage, i == kFragsM - 1);
+#pragma unroll
+        for (int e = 0; e < 8 * kFragsN; ++e)
+          acc[i][e / 8][e % 8] += sum[e / 8][e % 8];
+        pin(acc[i]);
+      }
+    }
+  }
+
+  u32 previous = 0;
+
+private:
+  template <typename Ring, typename Prologue>
+  DEVICE void receive(const Ring &ring, Prologue &prologue, int step) const {
+    ring.wait();
+    prologue.run(ring.getOffset() + lhs, step);
+    if constexpr (Prologue::kWrites) {
+      fenceAsyncProxy();
+      syncThreads<128>(barrier);
+    } else if constexpr (Prologue::kReads) {
+      // One lane releases the stage on behalf of all.
+      __syncwarp();
+    }
+    prologue.prepare(step + 1);
+  }
+
+  template <int kFragsN, typename Ring>
+  DEVICE void multiply(float (&acc)[kFragsN][8], const Ring &ring, int i,
+                       int part, bool accumulate) const {
+    u32 stage = (sharedAddress(0) & 0x3ffff) / 16 + ring.getOffset() / 16;
+    Mma::run(
+        acc,
+        A::describe(stage + a / 16 + (i * 8192 + part * A::kStepBytes) / 16),
+        B::describe(stage + b / 16 + part * B::kStepBytes / 16), accumulate);
+  }
+};
