@@ -8,7 +8,16 @@ add_custom_command(OUTPUT DeviceHeaders.cpp
 gpufuse_add_layer(Codegen
   SOURCES
     "${CMAKE_CURRENT_BINARY_DIR}/DeviceHeaders.cpp"
+    Approximate.cpp
+    Codegen.cpp
+    IndexEmitter.cpp
+    KernelBuilder.cpp
+    Precision.cpp
+    Prepare.cpp
+    RowKernel.cpp
+    RowPasses.cpp
+    ScalarEmitter.cpp
     SourceWriter.cpp
-  LAYERS Support
+  LAYERS Support Target Runtime Dialect
   LINK gpufuse::MLIR)
 target_include_directories(GpufuseCodegen PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -24,6 +24,7 @@ llvm::StringRef getTypeName(mlir::Type type);
 /// Whether `op` is an `arith` or `math` op, constants included. In a prepared
 /// kernel, each of those has one result and `emitScalarOp` takes it.
 bool isScalarOp(mlir::Operation *op);
+bool canEmitScalarOp(mlir::Operation *op);
 
 /// The expression for the result of `op`. `getOperand` gives a name, call or
 /// subscript for each operand.

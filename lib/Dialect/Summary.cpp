@@ -266,6 +266,8 @@ SectionSummary Summarizer::summarizeSection(SectionOp section) {
                   /*isStore=*/true);
       variance |=
           offset->dependsOn(Axis::Row) + 2 * offset->dependsOn(Axis::Column);
+      if (isa<CombineOp>(op) && variance == kByElement)
+        addCost(summary.cost, {40, 0});
     } else if (variance == kByElement) {
       addCost(summary.cost,
               isa<GatherOp>(op) ? ScalarCost{4, 0} : getCost(&op, fast));

@@ -58,8 +58,7 @@ DEVICE bool highest() {
     static DEVICE T finish(T state) { return state; }                          \
   }
 
-// Only -0 leaves every float as it is, which also lets the first add fold away.
-SIMPLE_MONOID(Sum, T(-0.0f), add(a, b));
+SIMPLE_MONOID(Sum, T(0), add(a, b));
 SIMPLE_MONOID(Product, T(1), multiply(a, b));
 SIMPLE_MONOID(Max, lowest<T>(), maximum(a, b));
 SIMPLE_MONOID(Min, highest<T>(), minimum(a, b));

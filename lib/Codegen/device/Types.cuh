@@ -39,6 +39,15 @@ DEVICE To bitCast(From value) {
   return result;
 }
 
+DEVICE u32 asUnsigned(bool x) { return x; }
+DEVICE u32 asUnsigned(i8 x) { return u8(x); }
+DEVICE u32 asUnsigned(i16 x) { return u16(x); }
+DEVICE u32 asUnsigned(i32 x) { return x; }
+DEVICE u32 asUnsigned(u32 x) { return x; }
+DEVICE u64 asUnsigned(i64 x) { return x; }
+DEVICE u64 asUnsigned(u64 x) { return x; }
+DEVICE u64 asUnsigned(long x) { return x; }
+
 DEVICE float infinity() { return __uint_as_float(0x7f800000); }
 DEVICE float notANumber() { return __uint_as_float(0x7fffffff); }
 

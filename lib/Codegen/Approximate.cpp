@@ -1,0 +1,267 @@
+//===- Approximate.cpp - Fast math where a rounding hides it --------------===//
+//
+// No activation is known here by name. GELU and SiLU come out short because
+// `1 + erf(x)`, `1 + tanh(x)`, `exp(x)` and a chain of constant factors do.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Approximate.h"
+
+#include "Precision.h"
+#include "Prepare.h"
+
+#include "gpufuse/Dialect/Variance.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+using namespace gpufuse;
+using namespace mlir;
+
+/// Marks an erfc that stands for `1 - erf(x)`, and need be no better than that.
+static constexpr StringLiteral kFromErfAttrName = "gpufuse.from_erf";
+
+namespace {
+
+/// Builds f32 arithmetic before an op, and merges constant factors as it does.
+class MathBuilder {
+public:
+  explicit MathBuilder(Operation *op) : builder(op), loc(op->getLoc()) {}
+
+  template <typename Op, typename... Values>
+  Value create(Values... operands) {
+    return Op::create(builder, loc, operands...);
+  }
+
+  Value getConstant(double value) {
+    return create<arith::ConstantOp>(
+        builder.getF32FloatAttr(static_cast<float>(value)));
+  }
+
+  /// `value * factor`.
+  Value scale(Value value, double factor) {
+    std::optional<std::pair<Value, double>> inner = matchScale(value);
+    if (inner && value.hasOneUse() && isModerate(factor * inner->second)) {
+      value = inner->first;
+      factor *= inner->second;
+    }
+    if (factor == 1)
+      return value;
+    if (factor == -1)
+      return create<arith::NegFOp>(value);
+    return create<arith::MulFOp>(value, getConstant(factor));
+  }
+
+  /// `x` and `c`, if `value` is `x * c` for a constant of moderate size.
+  static std::optional<std::pair<Value, double>> matchScale(Value value) {
+    if (auto negation = value.getDefiningOp<arith::NegFOp>())
+      return {{negation.getOperand(), -1}};
+    auto product = value.getDefiningOp<arith::MulFOp>();
+    for (int i = 0; product && i < 2; ++i)
+      if (auto c = getFloatConstant(product.getOperand(i)); c && isModerate(*c))
+        return {{product.getOperand(1 - i), *c}};
+    return std::nullopt;
+  }
+
+  static bool isModerate(double c) {
+    return std::abs(c) > 0x1p-40 && std::abs(c) < 0x1p40;
+  }
+
+private:
+  OpBuilder builder;
+  Location loc;
+};
+
+} // namespace
+
+static bool isSameValue(Value a, Value b) {
+  std::optional<double> constant = getFloatConstant(a);
+  return a == b || (constant && constant == getFloatConstant(b));
+}
+
+/// The erf or tanh `f`, if `term` is `base * f(x)` and is the only use of it.
+static Operation *matchSigmoidTerm(Value term, Value base) {
+  auto getSigmoid = [](Value value) -> Operation * {
+    Operation *op = value.getDefiningOp();
+    return isa_and_present<math::ErfOp, math::TanhOp>(op) && op->hasOneUse()
+               ? op
+               : nullptr;
+  };
+  if (getFloatConstant(base) == 1.0)
+    return getSigmoid(term);
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  for (int i = 0; product && product->hasOneUse() && i < 2; ++i)
+    if (isSameValue(product.getOperand(i), base))
+      return getSigmoid(product.getOperand(1 - i));
+  return nullptr;
+}
+
+/// Rewrites `a + a * f(x)` and `a - a * f(x)`, which cancel where f nears 1 or
+/// -1, by `1 - erf(x) = erfc(x)` and `1 - tanh(x) = 2 / (1 + exp(2 x))`.
+static Value rewriteSigmoidSum(Operation *op, MathBuilder &math) {
+  bool subtracts = isa<arith::SubFOp>(op);
+  for (int i = 0; i < (subtracts ? 1 : 2); ++i) {
+    Value base = op->getOperand(i);
+    Operation *sigmoid = matchSigmoidTerm(op->getOperand(1 - i), base);
+    if (!sigmoid)
+      continue;
+    double sign = subtracts ? 1 : -1, factor = 1;
+    Value x = sigmoid->getOperand(0), rest;
+    if (isa<math::ErfOp>(sigmoid)) {
+      rest = math.create<math::ErfcOp>(math.scale(x, sign));
+      rest.getDefiningOp()->setAttr(kFromErfAttrName,
+                                    UnitAttr::get(op->getContext()));
+    } else {
+      Value one = math.getConstant(1);
+      Value power = math.create<math::Exp2Op>(
+          math.scale(x, sign * 2 * std::numbers::log2e));
+      rest = math.create<arith::DivFOp>(one,
+                                        math.create<arith::AddFOp>(one, power));
+      factor = 2;
+    }
+    if (std::optional<double> constant = getFloatConstant(base))
+      return math.scale(rest, factor * *constant);
+    return math.create<arith::MulFOp>(base, math.scale(rest, factor));
+  }
+  return nullptr;
+}
+
+/// Returns what replaces `op`, whose result need not be exact, or null.
+static Value rewrite(Operation *op, bool isPerElement) {
+  MathBuilder math(op);
+  if (isa<arith::AddFOp, arith::SubFOp>(op))
+    return rewriteSigmoidSum(op, math);
+  if (isa<math::ExpOp>(op))
+    return math.create<math::Exp2Op>(
+        math.scale(op->getOperand(0), std::numbers::log2e));
+  if (auto division = dyn_cast<arith::DivFOp>(op)) {
+    double divisor = getFloatConstant(division.getRhs()).value_or(0);
+    if (isPerElement && MathBuilder::isModerate(divisor))
+      return math.scale(division.getLhs(), 1 / divisor);
+  }
+  auto outer = MathBuilder::matchScale(op->getResult(0));
+  if (outer && MathBuilder::matchScale(outer->first))
+    return math.scale(outer->first, outer->second);
+  return nullptr;
+}
+
+/// A lower bound of `value`, unless it is NaN.
+static double getLowerBound(Value value, int depth = 6) {
+  constexpr double kUnknown = -std::numeric_limits<double>::infinity();
+  if (std::optional<double> constant = getFloatConstant(value))
+    return std::isfinite(*constant) ? *constant : kUnknown;
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == 0)
+    return kUnknown;
+  auto bound = [&](int i) {
+    return getLowerBound(op->getOperand(i), depth - 1);
+  };
+  if (isa<math::Exp2Op, math::ExpOp, math::AbsFOp>(op))
+    return 0;
+  if (isa<math::SqrtOp>(op))
+    return std::sqrt(std::max(bound(0), 0.0));
+  if (isa<arith::AddFOp>(op))
+    return bound(0) + bound(1);
+  if (isa<arith::MaximumFOp>(op))
+    return std::max(bound(0), bound(1));
+  if (isa<arith::MulFOp>(op) && op->getOperand(0) == op->getOperand(1))
+    return 0;
+  return kUnknown;
+}
+
+static bool isAwayFromZero(Value value) {
+  return getLowerBound(value) > 0x1p-100;
+}
+
+static StringRef chooseDivision(arith::DivFOp op, Precision need) {
+  std::optional<double> dividend = getFloatConstant(op.getLhs());
+  bool isNormal = isAwayFromZero(op.getRhs());
+  if (dividend == 1.0)
+    return isNormal && !need.keepsSubnormals ? "fast::reciprocalNormal($1)"
+                                             : "fast::reciprocal($1)";
+  return isNormal ? "fast::divideByNormal($0, $1)" : "fast::divide($0, $1)";
+}
+
+/// The shortest call that meets `need`, or nothing.
+static StringRef chooseApproximation(Operation *op, Precision need) {
+  if (auto division = dyn_cast<arith::DivFOp>(op))
+    return chooseDivision(division, need);
+  if (isa<math::Exp2Op>(op))
+    return need.keepsSubnormals ? "fast::exp2($0)" : "fast::exp2Normal($0)";
+  if (isa<math::RsqrtOp>(op))
+    return isAwayFromZero(op->getOperand(0)) ? "fast::rsqrtNormal($0)"
+                                             : "fast::rsqrt($0)";
+  if (isa<math::TanhOp>(op))
+    return need.bits <= 10 ? "fast::coarseTanh($0)" : "fast::tanh($0)";
+  if (isa<math::ErfOp>(op))
+    return need.bits <= 10 ? "fast::coarseErf($0)" : "";
+  if (op->hasAttr(kFromErfAttrName) && !need.keepsSubnormals)
+    return need.bits <= 13 ? "fast::coarseOneMinusErf($0)"
+                           : "fast::oneMinusErf($0)";
+  return llvm::StringSwitch<StringRef>(op->getName().getStringRef())
+      .Case("math.erfc", "fast::erfc($0)")
+      .Case("math.expm1", "fast::expm1($0)")
+      .Case("math.log", "fast::log($0)")
+      .Case("math.log10", "fast::log10($0)")
+      .Case("math.log1p", "fast::log1p($0)")
+      .Case("math.log2", "fast::log2($0)")
+      .Case("math.sqrt", "fast::sqrt($0)")
+      .Default("");
+}
+
+namespace {
+
+/// An op whose `f32` result need not be exact.
+struct Candidate {
+  Operation *op;
+  Precision need;
+  /// False for a value that a whole row shares.
+  bool isPerElement;
+};
+
+} // namespace
+
+static SmallVector<Candidate> findCandidates(KernelOp copy, KernelOp original) {
+  PrecisionAnalysis precision(copy, original);
+  VarianceAnalysis variance(copy);
+  SmallVector<Candidate> candidates;
+  copy.getBodyRegion().walk([&](Operation *op) {
+    if (op->getNumResults() != 1 || !op->getResult(0).getType().isF32())
+      return;
+    Precision need = precision.lookup(op->getResult(0));
+    Variance varies = variance.lookup(op->getResult(0));
+    if (!need.isExact())
+      candidates.push_back({op, need, varies.column || varies.depth});
+  });
+  return candidates;
+}
+
+bool gpufuse::approximateMath(KernelOp copy, KernelOp original) {
+  if (copy.getNumerics() == Numerics::Strict)
+    return false;
+
+  for (const Candidate &candidate : findCandidates(copy, original)) {
+    if (Value replacement = rewrite(candidate.op, candidate.isPerElement)) {
+      candidate.op->getResult(0).replaceAllUsesWith(replacement);
+      // Later rewrites count uses.
+      candidate.op->erase();
+    }
+  }
+  eraseDeadScalarOps(copy);
+
+  bool marked = false;
+  for (auto [op, need, isPerElement] : findCandidates(copy, original)) {
+    // A mean is subtracted from its row, which magnifies its error, and is too
+    // rare to be worth any.
+    if (isa<arith::DivFOp>(op) && getFloatConstant(op->getOperand(1)))
+      continue;
+    StringRef call = chooseApproximation(op, need);
+    if (call.empty())
+      continue;
+    op->setAttr(kApproximationAttrName,
+                StringAttr::get(op->getContext(), call));
+    marked = true;
+  }
+  return marked;
+}

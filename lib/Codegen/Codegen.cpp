@@ -1,0 +1,41 @@
+//===- Codegen.cpp - A kernel op as CUDA C++ ------------------------------===//
+
+#include "gpufuse/Codegen/Codegen.h"
+
+#include "Approximate.h"
+#include "KernelBuilder.h"
+#include "Prepare.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/OwningOpRef.h"
+
+using namespace gpufuse;
+using namespace mlir;
+
+/// A copy of `kernel` that uses none of its operands, so that making it changes
+/// no use list, and several threads may generate one function's kernels.
+static OwningOpRef<KernelOp> cloneDetached(KernelOp kernel, Block &operands) {
+  IRMapping mapping;
+  for (Value operand : kernel->getOperands())
+    mapping.map(operand,
+                operands.addArgument(operand.getType(), operand.getLoc()));
+  return cast<KernelOp>(kernel->clone(mapping));
+}
+
+FailureOr<EmittedKernel> gpufuse::emitKernel(KernelOp kernel,
+                                             const KernelSummary &summary,
+                                             const KernelConfig &config,
+                                             Arch arch,
+                                             ArrayRef<Expr> partialCounts) {
+  Block operands;
+  OwningOpRef<KernelOp> copy = cloneDetached(kernel, operands);
+  if (failed(prepareKernel(*copy)))
+    return failure();
+
+  KernelBuilder builder(*copy, arch, partialCounts);
+  if (approximateMath(*copy, kernel))
+    builder.include("FastMath.cuh");
+  std::string kind = kernel.getLhs() ? emitGemmKernel(builder, summary, config)
+                                     : emitRowKernel(builder, summary, config);
+  return std::move(builder).finish(kind);
+}
