@@ -16,9 +16,14 @@ class Settings:
     simulate: bool
 
     @property
+    def target_options(self) -> list[str]:
+        """For the command-line tool, which recognises a real GPU by itself."""
+        return ["--arch", "sm_90a"] if self.simulate else []
+
+    @property
     def device_options(self) -> list[str]:
-        """For the command-line tool, which takes the architecture from a GPU by itself."""
-        return ["--device", "sim", "--arch", "sm_90a"] if self.simulate else ["--device", "gpu"]
+        """For the subcommands that launch kernels."""
+        return [*self.target_options, "--device", "sim" if self.simulate else "gpu"]
 
     def open_driver(self) -> Driver:
         return Simulator(sm_count=4) if self.simulate else Driver()

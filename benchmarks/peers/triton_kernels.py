@@ -11,8 +11,8 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 def activate(x, ACTIVATION: tl.constexpr):
     if ACTIVATION == "gelu":
         x = 0.5 * x * (1 + tl.erf(x * 0.7071067811865476))
-    elif ACTIVATION == "relu":
-        x = tl.maximum(x, 0)
+    elif ACTIVATION == "gelu_tanh":
+        x *= tl.sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))
     return x
 
 

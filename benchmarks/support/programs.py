@@ -17,6 +17,21 @@ ACTIVATIONS = {
         "%halved = arith.mulf %biased, %half : f32",
         "%active = arith.mulf %halved, %gate : f32",
     ],
+    "gelu_tanh": [
+        "%half = arith.constant 0.5 : f32",
+        "%one = arith.constant 1.0 : f32",
+        "%linear = arith.constant 0.797884561 : f32",
+        "%cubic = arith.constant 0.044715 : f32",
+        "%second = arith.mulf %biased, %biased : f32",
+        "%third = arith.mulf %second, %biased : f32",
+        "%bend = arith.mulf %cubic, %third : f32",
+        "%bent = arith.addf %biased, %bend : f32",
+        "%scaled = arith.mulf %linear, %bent : f32",
+        "%tanh = math.tanh %scaled : f32",
+        "%gate = arith.addf %tanh, %one : f32",
+        "%halved = arith.mulf %biased, %half : f32",
+        "%active = arith.mulf %halved, %gate : f32",
+    ],
 }
 
 
