@@ -10,6 +10,17 @@ gpufuse_add_layer(Codegen
     "${CMAKE_CURRENT_BINARY_DIR}/DeviceHeaders.cpp"
     Approximate.cpp
     Codegen.cpp
+    Gemm/EpilogueSchedule.cpp
+    Gemm/GemmKernel.cpp
+    Gemm/MultistageKernel.cpp
+    Gemm/PrologueEmitter.cpp
+    Gemm/TensorMaps.cpp
+    Gemm/TileEpilogue.cpp
+    Gemm/TileLoads.cpp
+    Gemm/TileReductions.cpp
+    Gemm/TileStores.cpp
+    Gemm/ValueNames.cpp
+    Gemm/WgmmaKernel.cpp
     IndexEmitter.cpp
     KernelBuilder.cpp
     Precision.cpp
