@@ -1,0 +1,82 @@
+//===- Passes.td - The passes of --gpufuse-import ----------*- tablegen -*-===//
+
+#ifndef GPUFUSE_IMPORT_PASSES_TD
+#define GPUFUSE_IMPORT_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class ImportPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def LiftWeightsPass : Pass<"gpufuse-lift-weights", "::mlir::ModuleOp"> {
+  let summary = "Turn weights that have no values into arguments";
+  let description = [{
+    Each `dense_resource<__elided__>` constant, each named resource with no
+    blob and each immutable `ml_program.global` with no value becomes a trailing
+    argument, in order of first use in the file. Callers pass it on. Loads of
+    other immutable globals become constants.
+
+    Two elided weights of one type look alike, so this pass must run before
+    `--cse` or `--canonicalize`, which would merge them.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def NameLocationsPass : Pass<"gpufuse-name-locations", "::mlir::ModuleOp"> {
+  let summary = "Record each op's name in its location";
+  let description = [{
+    Ops that replace an op inherit its location, so `gpufuse explain` can speak
+    of a `tosa.matmul` after it has become a `linalg.generic`.
+  }];
+}
+
+def InlineCallsPass : Pass<"gpufuse-inline-calls", "::mlir::ModuleOp"> {
+  let summary = "Inline every call and erase the private callees";
+  let description = [{
+    Unlike `--inline`, this runs no canonicalization. Calls to external or
+    recursive functions, and to functions with several blocks, stay.
+  }];
+}
+
+def LowerTosaPass : ImportPass<"gpufuse-lower-tosa"> {
+  let summary = "Lower TOSA with upstream's patterns, and without folding";
+  let description = [{
+    A TOSA op that upstream cannot lower stays as it is.
+  }];
+}
+
+def GeneralizePass : ImportPass<"gpufuse-generalize"> {
+  let summary = "Rewrite named linalg ops and arithmetic on tensors as generics";
+  let description = [{
+    `linalg.softmax`, `linalg.pack` and `linalg.unpack` are decomposed first. An
+    op that reads an unfilled `tensor.empty` as its accumulator draws a warning
+    and starts from zero.
+  }];
+}
+
+def LowerTensorOpsPass : ImportPass<"gpufuse-lower-tensor-ops"> {
+  let summary = "Rewrite data movement as generics and reshapes";
+  let description = [{
+    Covers `tensor.pad`, `concat`, `insert`, `insert_slice`, `gather`,
+    `scatter`, `generate`, `from_elements`, `splat`, `bitcast`, `reshape`, and
+    `extract_slice` at a computed offset. Each element of the result chooses
+    where it comes from, so nothing is updated in place. Slices that are
+    inserted side by side are recognised as one concatenation.
+  }];
+}
+
+def SimplifyPass : ImportPass<"gpufuse-simplify"> {
+  let summary = "Remove what frameworks leave behind";
+  let description = [{
+    Folds integer arithmetic, sizes and scalars that were wrapped in tensors.
+    Erases `cf.assert`, dead ops and the unused results of generics, such as the
+    argmax beside a softmax's maximum. Floating-point arithmetic and casts are
+    never folded.
+  }];
+}
+
+#endif // GPUFUSE_IMPORT_PASSES_TD

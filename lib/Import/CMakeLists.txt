@@ -1,0 +1,17 @@
+gpufuse_add_layer(Import
+  SOURCES Builders.cpp ClassifyText.cpp Dialects.cpp Entry.cpp Generalize.cpp
+          InlineCalls.cpp LiftWeights.cpp Limits.cpp LowerTensorOps.cpp
+          LowerTosa.cpp Passes.cpp Refusals.cpp Simplify.cpp Source.cpp
+          StableHlo.cpp TextScanner.cpp UpgradeSpellings.cpp
+  LAYERS Support Dialect
+  LINK gpufuse::MLIR)
+gpufuse_tablegen(GpufuseImport Import/Passes.td Import/Passes.h.inc
+  -gen-pass-decls)
+
+# The tools run this script without the Python package being installed.
+set(script "${PROJECT_SOURCE_DIR}/python/gpufuse/_stablehlo.py")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${script}")
+file(READ "${script}" script_text)
+file(CONFIGURE OUTPUT StableHloScript.inc
+  CONTENT "R\"python(@script_text@)python\"\n" @ONLY)
+target_include_directories(GpufuseImport PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,133 @@
+//===- Passes.cpp - The import pipeline -----------------------------------===//
+
+#include "gpufuse/Import/Passes.h"
+
+#include "Transforms.h"
+#include "gpufuse/Import/Import.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+namespace gpufuse {
+
+#define GEN_PASS_DEF_LIFTWEIGHTSPASS
+#define GEN_PASS_DEF_NAMELOCATIONSPASS
+#define GEN_PASS_DEF_INLINECALLSPASS
+#define GEN_PASS_DEF_LOWERTOSAPASS
+#define GEN_PASS_DEF_GENERALIZEPASS
+#define GEN_PASS_DEF_LOWERTENSOROPSPASS
+#define GEN_PASS_DEF_SIMPLIFYPASS
+#include "gpufuse/Import/Passes.h.inc"
+
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "gpufuse/Import/Passes.h.inc"
+
+/// Frameworks put names of their own in locations, such as "add.1", so only one
+/// that starts with a dialect counts as an op's.
+std::optional<StringRef> getRecordedName(Location loc) {
+  auto named = dyn_cast<NameLoc>(loc);
+  if (!named)
+    return std::nullopt;
+  auto [dialect, mnemonic] = named.getName().strref().split('.');
+  bool isDialect = dialect == "stablehlo" || dialect == "chlo" ||
+                   loc.getContext()->getLoadedDialect(dialect);
+  if (!isDialect || mnemonic.empty() || !llvm::isAlpha(mnemonic.front()))
+    return std::nullopt;
+  return named.getName().strref();
+}
+
+struct LiftWeights : impl::LiftWeightsPassBase<LiftWeights> {
+  void runOnOperation() override { liftWeights(getOperation()); }
+};
+
+struct NameLocations : impl::NameLocationsPassBase<NameLocations> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      for (Operation &op : function.getOps())
+        if (!getRecordedName(op.getLoc()))
+          op.setLoc(NameLoc::get(op.getName().getIdentifier(), op.getLoc()));
+  }
+};
+
+struct InlineCalls : impl::InlineCallsPassBase<InlineCalls> {
+  void runOnOperation() override {
+    if (failed(inlineCalls(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct LowerTosa : impl::LowerTosaPassBase<LowerTosa> {
+  void runOnOperation() override {
+    if (failed(lowerTosa(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct Generalize : impl::GeneralizePassBase<Generalize> {
+  void runOnOperation() override { generalize(getOperation()); }
+};
+
+struct LowerTensorOps : impl::LowerTensorOpsPassBase<LowerTensorOps> {
+  void runOnOperation() override { lowerTensorOps(getOperation()); }
+};
+
+struct Simplify : impl::SimplifyPassBase<Simplify> {
+  void runOnOperation() override {
+    if (failed(simplify(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+SmallVector<Operation *> collectOps(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Operation &op : function.getOps())
+      if (op.getName().getDialectNamespace() != "gpufuse")
+        op.walk([&](Operation *nested) { ops.push_back(nested); });
+  return ops;
+}
+
+StringRef getOriginalName(Operation *op) {
+  return getRecordedName(op->getLoc()).value_or(op->getName().getStringRef());
+}
+
+void buildImportPipeline(OpPassManager &manager) {
+  manager.addPass(createLiftWeightsPass());
+  manager.addPass(createNameLocationsPass());
+  manager.addPass(createInlineCallsPass());
+  manager.addPass(createLowerTosaPass());
+  manager.addPass(createGeneralizePass());
+  // The first round shows which offsets and sizes are constant.
+  manager.addPass(createSimplifyPass());
+  manager.addPass(createLowerTensorOpsPass());
+  manager.addPass(createSimplifyPass());
+}
+
+LogicalResult importModule(ModuleOp module) {
+  PassManager manager(module->getName());
+  // Verifying a generic costs more than all the passes do, so do it once.
+  manager.enableVerifier(false);
+  buildImportPipeline(manager);
+  return success(succeeded(manager.run(module)) && succeeded(verify(module)));
+}
+
+void registerImportPasses() {
+  registerPasses();
+  PassPipelineRegistration<>("gpufuse-import",
+                             "Reduce every framework spelling to one form",
+                             buildImportPipeline);
+}
+
+} // namespace gpufuse

@@ -1,0 +1,27 @@
+//===- Transforms.h - What each import pass does ----------------*- C++ -*-===//
+//
+// Passes.td describes these. Each takes time in proportion to the module.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_LIB_IMPORT_TRANSFORMS_H
+#define GPUFUSE_LIB_IMPORT_TRANSFORMS_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace gpufuse {
+
+void liftWeights(mlir::ModuleOp module);
+mlir::LogicalResult inlineCalls(mlir::ModuleOp module);
+mlir::LogicalResult lowerTosa(mlir::ModuleOp module);
+void generalize(mlir::ModuleOp module);
+void lowerTensorOps(mlir::ModuleOp module);
+mlir::LogicalResult simplify(mlir::ModuleOp module);
+
+/// The ops in the functions of `module`, inner ones first, apart from those in
+/// kernels, which are final.
+llvm::SmallVector<mlir::Operation *> collectOps(mlir::ModuleOp module);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_LIB_IMPORT_TRANSFORMS_H
