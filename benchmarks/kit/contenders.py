@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.kit import cublaslt
 from benchmarks.kit.jobs import Record, Skip
+from benchmarks.kit.report import OURS
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.timing import Timer
 from benchmarks.kit.workloads import Gemm, Instance
@@ -42,7 +43,7 @@ def _upload_arguments(driver: Driver, instance: Instance) -> list[int]:
 
 
 def time_gpufuse(
-    settings: Settings, instance: Instance, contender: str, options: Sequence[object] = ()
+    settings: Settings, instance: Instance, contender: str = OURS, options: Sequence[object] = ()
 ) -> Iterator[Record]:
     driver = settings.open_driver()
     with tempfile.TemporaryDirectory() as folder:
@@ -116,7 +117,12 @@ def _fastest(timer: Timer, candidates: Sequence[Callable[[], None]]) -> Callable
 
 def time_cublaslt(settings: Settings, instance: Instance) -> Iterator[Record]:
     """The best of the suggested algorithms for each GEMM: bare, then with cuBLASLt's epilogues."""
-    driver = settings.open_driver()
+    if settings.simulate:
+        raise Skip("cuBLASLt needs a GPU")
+    yield from compare_epilogues(settings.open_driver(), instance)
+
+
+def compare_epilogues(driver: Driver, instance: Instance) -> Iterator[Record]:
     library, timer = cublaslt.CublasLt(driver), Timer(driver)
     element = instance.arguments[0].element
     fused = [(gemm, _bind_operands(driver, instance, gemm)) for gemm in instance.gemms]

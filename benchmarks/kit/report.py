@@ -41,7 +41,7 @@ def _agreement(ours: Record | None, record: Record) -> str:
 def _timing_row(ours: Record | None, record: Record) -> list[object]:
     time_us = record["time_us"] or math.nan
     tflops = record["flops"] / time_us / 1e6
-    peak = ours["peak_tflops"] if ours else math.nan
+    peak = ours["plan"]["peak_tflops"] if ours else math.nan
     return [
         record["contender"],
         f"{time_us:.1f}",

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUFUSE_BUILD_DIR", ROOT / "build"))
 GPUFUSE = BUILD / "bin" / "gpufuse"
 SIMULATOR = BUILD / "lib" / "libgpufuse-sim.so"
+CASES = ROOT / "benchmarks" / "cases"
 WORKLOADS = ROOT / "benchmarks" / "workloads"
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 

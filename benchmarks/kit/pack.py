@@ -1,0 +1,61 @@
+"""Packs the GPU kit into one relocatable archive."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from benchmarks.kit.contenders import CUTLASS_BUILDS
+from benchmarks.kit.workloads import WORKLOAD_LIST
+from benchmarks.support.paths import BUILD, ROOT
+
+SIZE_LIMIT = 40_000_000
+FOLDERS = ("cases", "kit", "peers", "support", "workloads")
+
+
+def lay_out(kit: Path, cutlass_names: list[str] | None) -> None:
+    """The kit is laid out like a checkout, so the same code finds its files in both."""
+    for component in ("runtime", "tools"):
+        command = ["cmake", "--install", BUILD, "--prefix", kit / "build", "--component", component]
+        subprocess.run([*map(str, command), "--strip"], stdout=subprocess.DEVNULL, check=True)
+    (kit / "build/bin/gpufuse-opt").unlink()
+    for folder in (Path("benchmarks", name) for name in FOLDERS):
+        shutil.copytree(ROOT / folder, kit / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "benchmarks/__init__.py", kit / "benchmarks")
+    shutil.copy(ROOT / "docs/gpu-kit.md", kit / "README.md")
+    shutil.move(kit / "benchmarks/kit/run", kit)
+    for workload in WORKLOAD_LIST:
+        for kernel in workload.cutlass:
+            if cutlass_names is None or kernel.name in cutlass_names:
+                print(f"CUTLASS {kernel.name} (about a minute, the first time)", file=sys.stderr)
+                target = kit / CUTLASS_BUILDS.relative_to(ROOT) / kernel.name
+                shutil.copytree(kernel.build().folder, target)
+                target.chmod(0o755)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev gpu-kit", description=__doc__)
+    parser.add_argument("-o", dest="output", type=Path, default=ROOT / "dist/gpufuse-kit.tar.gz")
+    names = [kernel.name for workload in WORKLOAD_LIST for kernel in workload.cutlass]
+    parser.add_argument("--cutlass", nargs="*", choices=names, help="pack only these kernels")
+    options = parser.parse_args()
+
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.output.parent) as scratch:
+        kit, archive = Path(scratch, "gpufuse-kit"), Path(scratch, "archive")
+        lay_out(kit, options.cutlass)
+        with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+            tar.add(kit, kit.name)
+        size = archive.stat().st_size
+        if size > SIZE_LIMIT:
+            sys.exit(f"error: the kit takes {size} bytes, over its limit of {SIZE_LIMIT}")
+        archive.replace(options.output)
+    print(f"{options.output}: {size / 1e6:.1f} MB. Unpack it anywhere, and run gpufuse-kit/run.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
