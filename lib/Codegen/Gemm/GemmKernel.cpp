@@ -51,7 +51,8 @@ void GemmKernel::declareTiles() {
   requireRange(domain.row, "rows");
   requireRange(domain.depth, "terms in a sum");
   builder.addInteger("rows", domain.row);
-  builder.addInteger("depth", domain.depth);
+  if (summary.hasPrologue || (isDepthRagged() && !config.usesWgmma()))
+    builder.addInteger("depth", domain.depth);
 
   Expr columnTiles = 0;
   std::string firstTile;

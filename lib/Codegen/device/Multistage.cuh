@@ -82,30 +82,28 @@ struct CopiedOperand {
   DEVICE void load(u32 (&words)[4], u32 stage, u32 first, int part) const {
     auto getSide = [](u32 word) { return 8 * (kIsLhs ? word % 2 : word / 2); };
     auto getHalf = [](u32 word) { return kIsLhs ? word / 2 : word % 2; };
-    u32 lane = getLane(), start = stage + offset;
+    u32 lane = getLane();
+    u32 start = stage + offset + (kKMajor ? 0 : part * 32 / kSize * kLineBytes);
     if constexpr (kKMajor) {
       u32 line = getSide(lane / 8) + lane % 8;
       u32 byte = 32 * part + 16 * getHalf(lane / 8);
       loadMatrices(words, start + first * kLineBytes +
                               permute(line * kLineBytes + byte));
-      return;
-    }
-    start += part * 32 / kSize * kLineBytes;
-    if constexpr (kSize == 2) {
+    } else if constexpr (kSize == 2) {
       u32 k = 8 * getHalf(lane / 8) + lane % 8;
       loadMatrices<true>(words, start + locate(k, first + getSide(lane / 8)));
-      return;
-    }
-    // ldmatrix transposes only 16-bit elements.
+    } else {
+      // ldmatrix transposes only 16-bit elements.
 #pragma unroll
-    for (u32 word = 0; word < 4; ++word) {
-      u32 k = (16 * getHalf(word) + lane % 4 * 4) / kSize;
-      u32 x = first + getSide(word) + lane / 4;
-      Vector<T, 4 / kSize> values = {};
+      for (u32 word = 0; word < 4; ++word) {
+        u32 k = (16 * getHalf(word) + lane % 4 * 4) / kSize;
+        u32 x = first + getSide(word) + lane / 4;
+        Vector<T, 4 / kSize> values = {};
 #pragma unroll
-      for (int e = 0; e < 4 / kSize; ++e)
-        values.set(e, shared<T>(start + locate(k + e, x)));
-      words[word] = values.words[0];
+        for (int e = 0; e < 4 / kSize; ++e)
+          values.set(e, shared<T>(start + locate(k + e, x)));
+        words[word] = values.words[0];
+      }
     }
   }
 

@@ -22,17 +22,16 @@ struct Piece {
 
   DEVICE void write(int i, int j, const Fragment<T> &fragment) const {
     const Vector<T, 2> *pairs = fragment.pairs;
-#if __CUDA_ARCH__ >= 900
-    if constexpr (sizeof(T) == 2)
-      return storeMatrices(getMatrixLine(i, j), pairs[0].words[0],
-                           pairs[1].words[0], pairs[2].words[0],
-                           pairs[3].words[0]);
-#endif
+    if constexpr (sizeof(T) == 2 && __CUDA_ARCH__ >= 900) {
+      storeMatrices(getMatrixLine(i, j), pairs[0].words[0], pairs[1].words[0],
+                    pairs[2].words[0], pairs[3].words[0]);
+    } else {
 #pragma unroll
-    for (int p = 0; p < 4; ++p) {
-      int column = 16 * j + p / 2 * 8 + getLane() % 4 * 2;
-      u32 place = locate(i, getLane() / 4, column * sizeof(T));
-      shared<Vector<T, 2>>(place + p % 2 * 8 * kLineBytes) = pairs[p];
+      for (int p = 0; p < 4; ++p) {
+        int column = 16 * j + p / 2 * 8 + getLane() % 4 * 2;
+        u32 place = locate(i, getLane() / 4, column * sizeof(T));
+        shared<Vector<T, 2>>(place + p % 2 * 8 * kLineBytes) = pairs[p];
+      }
     }
   }
 
