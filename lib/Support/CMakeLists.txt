@@ -1,4 +1,5 @@
 gpufuse_add_layer(Support
-  SOURCES ElementType.cpp Size.cpp
+  SOURCES Checksum.cpp ElementType.cpp Files.cpp HostTensor.cpp Safetensors.cpp
+          Size.cpp
   LINK absl::status absl::statusor absl::strings absl::str_format
-       nlohmann_json::nlohmann_json)
+       nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -15,9 +15,14 @@ struct DeviceInfo {
   /// Major times ten plus minor: 90 for Hopper.
   int capability = 0;
   int numSms = 0;
+  /// For one block, after opting in.
+  int maxSharedBytes = 0;
 };
 
 absl::StatusOr<DeviceInfo> getDeviceInfo(const Driver &driver, int device);
+
+/// 90 for "sm_90a", and 0 for what names no architecture.
+int getCapability(std::string_view arch);
 
 /// Whether a cubin for `arch`, such as "sm_80", runs on that compute
 /// capability.

@@ -20,6 +20,7 @@
   X(cuGetErrorString)                                                          \
   X(cuDeviceGet)                                                               \
   X(cuDeviceGetCount)                                                          \
+  X(cuDeviceGetPCIBusId)                                                       \
   X(cuDeviceGetName)                                                           \
   X(cuDeviceGetAttribute)                                                      \
   X(cuDevicePrimaryCtxRetain)                                                  \

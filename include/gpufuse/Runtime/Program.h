@@ -9,8 +9,10 @@
 #define GPUFUSE_RUNTIME_PROGRAM_H
 
 #include "gpufuse/Runtime/Launch.h"
+#include "gpufuse/Runtime/RandomArguments.h"
 #include "gpufuse/Runtime/Signature.h"
 
+#include <map>
 #include <string_view>
 
 namespace gpufuse {
@@ -52,6 +54,13 @@ struct LaunchInfo {
   double flops = 0;
   /// The sizes of the tensors that it reads and writes.
   double bytes = 0;
+  /// What the contractions multiply.
+  ElementType operandType = ElementType::F32;
+  /// As ptxas reported them.
+  uint32_t registers = 0;
+  uint32_t spillBytes = 0;
+  /// The cost model's other figures, such as "dram_bytes" and "padding_us".
+  std::map<std::string, double> modelled;
 
   bool operator==(const LaunchInfo &) const = default;
 };
@@ -94,6 +103,18 @@ struct Variant {
   bool operator==(const Variant &) const = default;
 };
 
+/// What `gpufuse run` needs to test a program. The runtime reads none of it.
+struct TestInfo {
+  /// Suitable random values for each argument.
+  std::vector<Distribution> distributions;
+  /// The input function, without locations. Empty if it was large.
+  std::string referenceIr;
+  bool strictNumerics = false;
+  bool tf32 = false;
+
+  bool operator==(const TestInfo &) const = default;
+};
+
 struct Program {
   /// The name of the function that was compiled.
   std::string name;
@@ -101,6 +122,7 @@ struct Program {
   /// The bytes of each constant tensor.
   std::vector<std::string> constants;
   std::vector<Variant> variants;
+  TestInfo test;
 
   bool operator==(const Program &) const = default;
 };

@@ -13,6 +13,8 @@ struct Distribution {
   /// Floats are uniform in [low, high). So are integers, rounded down.
   double low = -1;
   double high = 1;
+
+  bool operator==(const Distribution &) const = default;
 };
 
 /// The same seed gives the same bytes on every machine. Arguments beyond

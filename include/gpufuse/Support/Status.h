@@ -6,7 +6,20 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
+#include <string>
 #include <utility>
+
+namespace gpufuse {
+
+/// Puts "context: " before an error's message.
+inline absl::Status addContext(const absl::Status &status,
+                               const std::string &context) {
+  if (status.ok())
+    return status;
+  return {status.code(), context + ": " + std::string(status.message())};
+}
+
+} // namespace gpufuse
 
 /// Returns from the enclosing function if `expr` is not an OK status.
 #define GPUFUSE_RETURN_IF_ERROR(expr)                                          \

@@ -1,0 +1,58 @@
+//===- RandomArguments.cpp - Seeded inputs for a program ------------------===//
+
+#include "gpufuse/Runtime/RandomArguments.h"
+
+#include "gpufuse/Support/Status.h"
+
+#include "absl/strings/str_cat.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <random>
+
+using namespace gpufuse;
+
+/// An allocation that cannot succeed would end the process.
+static absl::Status checkFitsInMemory(const Signature &signature,
+                                      std::span<const int64_t> symbols) {
+  double bytes = 0;
+  for (const auto *specs : {&signature.arguments, &signature.results}) {
+    for (const TensorSpec &spec : *specs) {
+      GPUFUSE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
+                               spec.getShape(symbols));
+      bytes += *getByteSize(spec.type, shape);
+    }
+  }
+  double memory = 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (bytes <= memory)
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the arguments and results take ", std::ceil(bytes / 1e9),
+                   " GB, but this machine has ", std::floor(memory / 1e9)));
+}
+
+absl::StatusOr<std::vector<HostTensor>>
+gpufuse::drawArguments(const Signature &signature,
+                       std::span<const int64_t> symbols, uint64_t seed,
+                       std::span<const Distribution> distributions) {
+  GPUFUSE_RETURN_IF_ERROR(checkFitsInMemory(signature, symbols));
+  // The standard fixes this engine's output, but not that of its distributions.
+  std::mt19937_64 engine(seed);
+  std::vector<HostTensor> tensors;
+  for (const TensorSpec &spec : signature.arguments) {
+    bool isInteger = !isFloat(spec.type);
+    Distribution range = isInteger ? Distribution{0, 2} : Distribution();
+    if (tensors.size() < distributions.size())
+      range = distributions[tensors.size()];
+    HostTensor &tensor = tensors.emplace_back(
+        HostTensor::getZeros(spec.type, *spec.getShape(symbols)));
+    for (int64_t i = 0, e = tensor.getNumElements(); i < e; ++i) {
+      double unit = static_cast<double>(engine() >> 11) * 0x1p-53;
+      double offset = unit * (range.high - range.low);
+      double value = range.low + offset;
+      tensor.set(i, isInteger ? std::floor(value) : value);
+    }
+  }
+  return tensors;
+}
