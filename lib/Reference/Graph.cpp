@@ -1,0 +1,316 @@
+//===- Graph.cpp - Tensors whose elements are computed on demand ----------===//
+
+#include "Graph.h"
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/STLExtras.h"
+
+#include <cstring>
+
+using llvm::ArrayRef;
+
+namespace gpufuse::reference {
+
+/// About 4 GiB of pages.
+constexpr int64_t kMaxPages = 1 << 20;
+
+int64_t countElements(Index shape) { return llvm::product_of(shape); }
+
+int64_t getOffset(Index index, Index shape) {
+  int64_t offset = 0;
+  for (auto [i, extent] : llvm::zip(index, shape))
+    offset = offset * extent + std::max<int64_t>(std::min(i, extent - 1), 0);
+  return offset;
+}
+
+Shape getIndex(int64_t offset, Index shape) {
+  Shape index(shape.size());
+  for (size_t dim = shape.size(); dim-- > 0 && offset != 0;) {
+    index[dim] = offset % shape[dim];
+    offset /= shape[dim];
+  }
+  return index;
+}
+
+Shape getStrides(Index shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t dim = shape.size(); dim-- > 1;)
+    strides[dim - 1] = strides[dim] * shape[dim];
+  return strides;
+}
+
+void Origins::merge(const Origins &other) {
+  constexpr size_t kMaxOrigins = 8;
+  for (const Node *node : other.nodes)
+    if (!llvm::is_contained(nodes, node))
+      nodes.push_back(node);
+  if (nodes.size() > kMaxOrigins)
+    nodes.erase(nodes.begin(), nodes.end() - kMaxOrigins);
+}
+
+bool Origins::isCorrelatedWith(const Origins &other) const {
+  return (nodes.empty() && other.nodes.empty()) ||
+         llvm::any_of(nodes, [&](const Node *node) {
+           return llvm::is_contained(other.nodes, node);
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// Decoding
+//===----------------------------------------------------------------------===//
+
+template <typename Stored, typename Convert>
+static void decodeAs(const void *data, Run run, Number *out, Convert convert) {
+  for (int64_t i = 0; i < run.count; ++i) {
+    Stored stored;
+    std::memcpy(&stored,
+                static_cast<const char *>(data) +
+                    (run.start + i * run.stride) * int64_t(sizeof stored),
+                sizeof stored);
+    out[i] = convert(stored);
+  }
+}
+
+template <typename Bits, const llvm::fltSemantics &(*GetSemantics)()>
+static void decodeByTable(const void *data, Run run, Number *out) {
+  static const std::vector<float> table = [] {
+    constexpr unsigned kWidth = 8 * sizeof(Bits);
+    std::vector<float> values;
+    for (unsigned bits = 0; bits < 1u << kWidth; ++bits)
+      values.push_back(llvm::APFloat(GetSemantics(), llvm::APInt(kWidth, bits))
+                           .convertToFloat());
+    return values;
+  }();
+  decodeAs<Bits>(data, run, out, [](Bits bits) { return Number{table[bits]}; });
+}
+
+void decode(ElementType type, const void *data, Run run, Number *out) {
+  using llvm::APFloat;
+  auto real = [](double value) { return Number{value}; };
+  auto integer = [](int64_t value) { return Number::fromInteger(value); };
+  switch (type) {
+  case ElementType::F16:
+    return decodeByTable<uint16_t, APFloat::IEEEhalf>(data, run, out);
+  case ElementType::F8E4M3:
+    return decodeByTable<uint8_t, APFloat::Float8E4M3FN>(data, run, out);
+  case ElementType::F8E5M2:
+    return decodeByTable<uint8_t, APFloat::Float8E5M2>(data, run, out);
+  case ElementType::BF16:
+    return decodeAs<uint16_t>(data, run, out, [](uint32_t bits) {
+      return Number{std::bit_cast<float>(bits << 16)};
+    });
+  case ElementType::F32:
+    return decodeAs<float>(data, run, out, real);
+  case ElementType::F64:
+    return decodeAs<double>(data, run, out, real);
+  case ElementType::I1:
+    return decodeAs<uint8_t>(data, run, out, [](uint8_t byte) {
+      return Number::fromInteger(byte ? -1 : 0);
+    });
+  case ElementType::I8:
+    return decodeAs<int8_t>(data, run, out, integer);
+  case ElementType::I16:
+    return decodeAs<int16_t>(data, run, out, integer);
+  case ElementType::I32:
+    return decodeAs<int32_t>(data, run, out, integer);
+  case ElementType::I64:
+    return decodeAs<int64_t>(data, run, out, integer);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Nodes
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+struct ArrayNode final : Node {
+  ArrayNode(ElementType type, const void *data) : type(type), data(data) {}
+
+  void read(Run run, Number *out) override { decode(type, data, run, out); }
+  bool canMiss() const override { return false; }
+
+  ElementType type;
+  const void *data;
+};
+
+struct ValuesNode final : Node {
+  explicit ValuesNode(std::vector<Number> values) : values(std::move(values)) {}
+
+  void read(Run run, Number *out) override {
+    for (int64_t i = 0; i < run.count; ++i)
+      out[i] = values[run.start + i * run.stride];
+  }
+  bool canMiss() const override { return false; }
+
+  std::vector<Number> values;
+};
+
+/// Keeps nothing, so that a transposed or broadcast weight takes no memory.
+struct ViewNode final : Node {
+  ViewNode(Node *source, Index shape, int64_t base, Index strides)
+      : source(source), shape(shape), base(base), strides(strides) {}
+
+  void read(Run run, Number *out) override {
+    // Until some coordinate carries, a run here is a run of the source.
+    Shape step = getIndex(std::max<int64_t>(run.stride, 0), shape);
+    while (run.count > 0) {
+      Run piece = {base, 0, run.stride < 0 ? 1 : run.count};
+      for (auto [dim, i] : llvm::enumerate(getIndex(run.start, shape))) {
+        piece.start += i * strides[dim];
+        piece.stride += step[dim] * strides[dim];
+        if (step[dim] > 0)
+          piece.count =
+              std::min(piece.count, (shape[dim] - 1 - i) / step[dim] + 1);
+      }
+      source->read(piece, out);
+      out += piece.count;
+      run.start += piece.count * run.stride;
+      run.count -= piece.count;
+    }
+  }
+  bool canMiss() const override { return source->canMiss(); }
+  int getViewDepth() const override { return source->getViewDepth() + 1; }
+
+  Node *source;
+  Shape shape;
+  int64_t base;
+  Shape strides;
+};
+
+struct FunctionNode final : ComputedNode {
+  static constexpr double kCost = 8;
+
+  FunctionNode(Graph &graph, Index shape, std::function<Number(Index)> element)
+      : ComputedNode(graph, countElements(shape), kCost), shape(shape),
+        element(std::move(element)) {}
+
+  void compute(ArrayRef<int64_t> offsets) override {
+    for (int64_t offset : offsets) {
+      int64_t misses = graph.getNumMisses();
+      Number value = element(getIndex(offset, shape));
+      if (graph.getNumMisses() == misses)
+        set(offset, value);
+    }
+  }
+
+  Shape shape;
+  std::function<Number(Index)> element;
+};
+
+} // namespace
+
+ComputedNode::ComputedNode(Graph &graph, int64_t numElements, double cost)
+    : graph(graph), numElements(numElements), cost(cost),
+      position(graph.nodes.size()) {
+  graph.totalCost += cost * double(numElements);
+}
+
+ComputedNode::Page &ComputedNode::getPage(int64_t offset) {
+  if (pages.empty())
+    pages.resize(numElements / kPageSize + 1);
+  std::unique_ptr<Page> &page = pages[offset / kPageSize];
+  if (!page) {
+    page = std::make_unique<Page>();
+    ++graph.numPages;
+  }
+  return *page;
+}
+
+void ComputedNode::read(Run run, Number *out) {
+  if (graph.numPages > kMaxPages) {
+    graph.numMisses += run.count;
+    std::fill_n(out, run.count, Number());
+    return;
+  }
+  for (int64_t i = 0, offset = run.start; i < run.count;
+       ++i, offset += run.stride) {
+    Page &page = getPage(offset);
+    out[i] = page.values[offset % kPageSize];
+    State &state = page.states[offset % kPageSize];
+    if (state == State::Ready)
+      continue;
+    ++graph.numMisses;
+    if (std::exchange(state, State::Wanted) == State::Wanted)
+      continue;
+    if (wanted.empty())
+      graph.pending[position] = this;
+    wanted.push_back(offset);
+  }
+}
+
+void ComputedNode::set(int64_t offset, Number value) {
+  Page &page = getPage(offset);
+  page.values[offset % kPageSize] = value;
+  page.states[offset % kPageSize] = State::Ready;
+}
+
+//===----------------------------------------------------------------------===//
+// Graph
+//===----------------------------------------------------------------------===//
+
+Tensor Graph::addArray(ElementType type, Index shape, const void *data) {
+  return {add<ArrayNode>(type, data), Shape(shape)};
+}
+
+Tensor Graph::addValues(Index shape, std::vector<Number> values) {
+  return {add<ValuesNode>(std::move(values)), Shape(shape)};
+}
+
+Tensor Graph::addFunction(Index shape, std::function<Number(Index)> element) {
+  return {add<FunctionNode>(*this, shape, std::move(element)), Shape(shape)};
+}
+
+Tensor Graph::addView(const Tensor &source, Index shape, int64_t base,
+                      Index strides) {
+  Tensor view = {add<ViewNode>(source.node, shape, base, strides), Shape(shape),
+                 source.origins};
+  // Reading through views recurses, so a long chain is cut by keeping one.
+  constexpr int kMaxViewDepth = 16;
+  if (view.node->getViewDepth() > kMaxViewDepth)
+    view.node =
+        addFunction(shape, [view](Index index) { return view.at(index); }).node;
+  return view;
+}
+
+bool Graph::computeWanted(double &budget) {
+  while (!pending.empty() && numPages <= kMaxPages) {
+    ComputedNode &node = *pending.begin()->second;
+    std::vector<int64_t> &wanted = node.wanted;
+    if (double(wanted.size()) * node.cost > budget)
+      return false;
+    if (!llvm::is_sorted(wanted))
+      llvm::sort(wanted);
+    node.compute(wanted);
+    size_t numComputed = std::erase_if(wanted, [&](int64_t offset) {
+      return node.getState(offset) == ComputedNode::State::Ready;
+    });
+    budget -= double(numComputed) * node.cost;
+    if (wanted.empty()) {
+      wanted.shrink_to_fit();
+      pending.erase(node.position);
+    }
+  }
+  return numPages <= kMaxPages;
+}
+
+void Graph::forgetWanted() {
+  for (auto [position, node] : std::exchange(pending, {}))
+    for (int64_t offset : std::exchange(node->wanted, {}))
+      node->getState(offset) = ComputedNode::State::Absent;
+}
+
+bool Graph::settle(llvm::function_ref<void()> attempt, double budget) {
+  for (;;) {
+    int64_t before = numMisses;
+    attempt();
+    if (numMisses == before)
+      return true;
+    if (!computeWanted(budget)) {
+      forgetWanted();
+      return false;
+    }
+  }
+}
+
+} // namespace gpufuse::reference
