@@ -12,6 +12,8 @@ namespace gpufuse {
 namespace {
 
 constexpr double kSchedulers = 4;
+/// Latency varies, so a ring that is just deep enough still stalls at times.
+constexpr double kRingOverlap = 12;
 /// A dependent launch gains only beside another kernel, and no published timing
 /// says how much. This is enough to prefer it.
 constexpr double kDependentLaunchGainUs = 0.01;
@@ -19,6 +21,12 @@ constexpr double kDependentLaunchGainUs = 0.01;
 /// The share of its issue slots that an SM fills from so many warps. One warp
 /// alone stalls on its own results about half of the time.
 double getIssueEfficiency(double warps) { return warps / (warps + 3); }
+
+/// The time of units that work at once.
+template <typename... Times>
+double getNorm(double p, Times... times) {
+  return std::pow((std::pow(times, p) + ...), 1 / p);
+}
 
 /// The cycles of one tile.
 struct TileCycles {
@@ -44,18 +52,17 @@ public:
   CostEstimate run() const;
 
 private:
-  /// The time of units that work at once.
   template <typename... Times>
   double overlap(Times... times) const {
-    return std::pow((std::pow(times, card.overlap) + ...), 1 / card.overlap);
+    return getNorm(card.overlap, times...);
   }
   TileCycles timeGemmTile() const;
   double timeSplit() const;
   double timeGemmSm(const TileCycles &tile) const;
   double timeRowsSm(TileCycles &tile) const;
   double timeMemory() const;
-  TimeBreakdown breakDown(const TileCycles &tile, double memory,
-                          double total) const;
+  TimeBreakdown breakDown(const TileCycles &tile, double memory, double total,
+                          double clockMhz) const;
 
   const Demand &demand;
   const ModelConstants &card;
@@ -87,9 +94,8 @@ TileCycles Evaluation::timeGemmTile() const {
   TileCycles tile;
   // The ring cannot delay the steps that were loaded before the first.
   tile.mainLoop =
-      demand.steps * alone +
-      std::max<double>(demand.steps - demand.stages, 0) *
-          (std::pow(std::pow(alone, 8) + std::pow(ring, 8), 1.0 / 8) - alone);
+      demand.steps * alone + std::max<double>(demand.steps - demand.stages, 0) *
+                                 (getNorm(kRingOverlap, alone, ring) - alone);
   tile.scalar = (scalar + end.roundTrips * latency) / demand.splitK;
   tile.epilogue =
       tile.scalar + card.tileCycles +
@@ -159,17 +165,18 @@ double Evaluation::timeMemory() const {
   double dram =
       missRate / bytesPerCycle *
       (demand.dramBytesRead + card.writeCost * demand.dramBytesWritten);
-  return overlap(dram, demand.l2Bytes / (card.l2BytesPerCycle * gpu.smCount));
+  return getNorm(card.memoryOverlap, dram,
+                 demand.l2Bytes / (card.l2BytesPerCycle * gpu.smCount));
 }
 
 /// Hands out the `total` cycles of the kernel's body, certain causes first.
 TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double memory,
-                                    double total) const {
+                                    double total, double clockMhz) const {
   double left = total;
   auto take = [&](double cycles) {
     cycles = std::clamp(cycles, 0.0, left);
     left -= cycles;
-    return cycles / gpu.clockMhz;
+    return cycles / clockMhz;
   };
   double tiles = 1.0 * demand.tiles / gpu.smCount;
   double useful = demand.usefulTensorCycles / gpu.smCount;
@@ -200,22 +207,22 @@ CostEstimate Evaluation::run() const {
   TileCycles tile = demand.hasGemm() ? timeGemmTile() : TileCycles();
   double sm = demand.hasGemm() ? timeGemmSm(tile) : timeRowsSm(tile);
   double memory = timeMemory();
-  double cycles =
-      demand.hasGemm() ? overlap(sm, memory) : std::max(sm, memory + latency);
+  double cycles = demand.hasGemm() ? getNorm(card.memoryOverlap, sm, memory)
+                                   : std::max(sm, memory + latency);
 
   // The clock sags under tensor work that lasts.
   double tensor = tile.tensor * demand.tiles / gpu.smCount;
   double tensorUs = tensor / gpu.clockMhz;
   estimate.clockRatio = 1 - card.throttleLoss * std::min(tensor / cycles, 1.0) *
                                 tensorUs / (tensorUs + card.throttleUs);
-  double total = cycles / estimate.clockRatio;
-  estimate.parts = breakDown(tile, memory, total);
+  double clockMhz = gpu.clockMhz * estimate.clockRatio;
+  estimate.parts = breakDown(tile, memory, cycles, clockMhz);
   estimate.parts.launchUs = card.launchUs + demand.hasGemm() * card.setupUs +
                             demand.clustered * card.clusterUs -
                             demand.dependentLaunch * kDependentLaunchGainUs;
-  estimate.timeUs = estimate.parts.launchUs + total / gpu.clockMhz;
+  estimate.timeUs = estimate.parts.launchUs + cycles / clockMhz;
 
-  double elapsed = estimate.timeUs * gpu.clockMhz * estimate.clockRatio;
+  double elapsed = estimate.timeUs * clockMhz;
   double balance = demand.tiles / (tilesPerSm * gpu.smCount);
   estimate.tensorActivity = std::min(tensor / elapsed, 1.0);
   estimate.smActivity = std::min(balance * cycles / elapsed, smShare);

@@ -72,7 +72,7 @@ private:
   Demand::Epilogue countEpilogue() const;
   void addAccess(const AccessSummary &access, double share, double accumulators,
                  Demand::Epilogue &epilogue) const;
-  double countRereadBytes(double concurrentTiles) const;
+  double countRereadBytes(double concurrentTiles, double keptBytes) const;
 
   const KernelSummary &kernel;
   const KernelConfig &config;
@@ -192,7 +192,8 @@ Demand::Epilogue GemmCounter::countEpilogue() const {
 /// What DRAM sends again because L2 did not keep it. The tiles of a wave move
 /// along k together, so they share their loads. Waves go along a band of rows:
 /// each needs the band's part of A again, and each band needs all of B again.
-double GemmCounter::countRereadBytes(double concurrentTiles) const {
+double GemmCounter::countRereadBytes(double concurrentTiles,
+                                     double keptBytes) const {
   double rowTiles = std::max<double>(tiles.rows, 1);
   double columnTiles = std::max<double>(tiles.columns, 1);
   double band =
@@ -203,7 +204,7 @@ double GemmCounter::countRereadBytes(double concurrentTiles) const {
   double lhsPanel = liveRows * kernel.depth * width;
   double rhsPanel = liveColumns * kernel.depth * width;
   auto getMissRate = [&](double bytesBetweenUses) {
-    double ratio = bytesBetweenUses / (kReusableL2Share * gpu.l2Bytes);
+    double ratio = bytesBetweenUses / keptBytes;
     double power = ratio * ratio * ratio * ratio;
     return power / (1 + power);
   };
@@ -226,7 +227,7 @@ Demand GemmCounter::count() const {
   demand.clustered = config.getClusterSize() > 1;
   demand.steps = tiles.depthSteps;
   demand.stages = config.stages;
-  demand.heldStages = block.usesWgmma ? 2 : 1;
+  demand.heldStages = block.usesWgmma ? 2 : 1.5;
   demand.step = countStep();
   demand.epilogue = countEpilogue();
   demand.splitK = config.splitK;
@@ -240,9 +241,13 @@ Demand GemmCounter::count() const {
   demand.l2Bytes =
       tiles.total * (tiles.depthSteps * stepBytes + 2 * demand.splitBytes) +
       kernel.bytesWritten;
-  demand.dramBytesRead =
-      kernel.bytesRead +
-      countRereadBytes(1.0 * demand.sms * demand.blocksPerSm / config.splitK);
+  double concurrentTiles =
+      1.0 * demand.sms * demand.blocksPerSm / config.splitK;
+  double keptBytes = kReusableL2Share * gpu.l2Bytes;
+  double reread = countRereadBytes(concurrentTiles, keptBytes);
+  demand.dramBytesRead = kernel.bytesRead + reread;
+  demand.dramBytesAtRisk =
+      countRereadBytes(concurrentTiles, keptBytes / 2) - reread;
   return demand;
 }
 

@@ -23,7 +23,8 @@ constexpr ModelConstant kConstants[] = {GPUFUSE_CONSTANT(launchUs),
                                         GPUFUSE_CONSTANT(sharedBytesPerCycle),
                                         GPUFUSE_CONSTANT(stepCycles),
                                         GPUFUSE_CONSTANT(tileCycles),
-                                        GPUFUSE_CONSTANT(overlap)};
+                                        GPUFUSE_CONSTANT(overlap),
+                                        GPUFUSE_CONSTANT(memoryOverlap)};
 #undef GPUFUSE_CONSTANT
 
 struct Fit {
@@ -64,7 +65,8 @@ ModelConstants getNominalConstants() {
           .sharedBytesPerCycle = 192,
           .stepCycles = 30,
           .tileCycles = 300,
-          .overlap = 4};
+          .overlap = 4,
+          .memoryOverlap = 4};
 }
 
 CostModel::CostModel(const Gpu &gpu)

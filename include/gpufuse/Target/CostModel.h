@@ -31,7 +31,8 @@ struct ModelConstants {
   double latencyUs;
   /// The fence and the ticket that end one part of a split sum.
   double splitUs;
-  /// The share of the datasheet's tensor rate that a short kernel can reach.
+  /// The share of the datasheet's tensor rate that a short kernel can reach. A
+  /// card may boost past the datasheet's clock.
   double tensorEfficiency;
   /// The share of its speed that a busy card loses to the power limit, and how
   /// long a kernel must be to lose half of that.
@@ -51,8 +52,10 @@ struct ModelConstants {
   double stepCycles;
   double tileCycles;
   /// Units that work at once take the p-norm of their times. This is p: 1 for
-  /// no overlap, and infinite for a perfect one.
+  /// no overlap, and infinite for a perfect one. One is for the units of an SM,
+  /// and one for the SMs and memory.
   double overlap;
+  double memoryOverlap;
 };
 
 struct ModelConstant {
@@ -67,7 +70,7 @@ ModelConstants getNominalConstants();
 /// Where a kernel's time goes. The parts add up to the whole.
 struct TimeBreakdown {
   double launchUs = 0;
-  /// Useful tensor work, at the card's peak rate.
+  /// Useful tensor work, at the peak rate of the clock under load.
   double tensorUs = 0;
   /// Tensor work on the padding of tiles.
   double paddingUs = 0;

@@ -55,7 +55,7 @@ struct Demand {
   int64_t steps = 0;
   int stages = 0;
   /// For how many steps the consumer keeps a stage.
-  int heldStages = 1;
+  double heldStages = 1;
   Step step;
   Epilogue epilogue;
   int splitK = 1;
@@ -67,6 +67,8 @@ struct Demand {
   double l2Bytes = 0;
   double dramBytesRead = 0;
   double dramBytesWritten = 0;
+  /// What would also be read if L2 kept half as much.
+  double dramBytesAtRisk = 0;
   /// Each byte counted once.
   double distinctBytes = 0;
 

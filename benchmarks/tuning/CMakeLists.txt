@@ -1,0 +1,10 @@
+add_library(GpufuseSyntheticDevice STATIC SyntheticDevice.cpp)
+target_include_directories(GpufuseSyntheticDevice PUBLIC .)
+target_link_libraries(GpufuseSyntheticDevice PUBLIC GpufuseSearch)
+
+add_executable(gpufuse-counter-gain CounterGain.cpp)
+target_link_libraries(gpufuse-counter-gain PRIVATE GpufuseSyntheticDevice)
+
+add_executable(gpufuse-fit-cost-model FitCostModel.cpp)
+target_link_libraries(gpufuse-fit-cost-model PRIVATE
+  GpufuseTarget GpufuseTuningCache)

@@ -1,0 +1,84 @@
+//===- Counters.h - What hardware counters say about a kernel ---*- C++ -*-===//
+
+#ifndef GPUFUSE_TUNER_COUNTERS_H
+#define GPUFUSE_TUNER_COUNTERS_H
+
+#include "gpufuse/Target/CostModel.h"
+
+#include <limits>
+
+namespace gpufuse {
+
+/// Activities are shares of the kernel's time, from 0 to 1, averaged over the
+/// SMs. What a device cannot count is NaN.
+struct Counters {
+  static constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+  double tensorActivity = kUnknown;
+  double smActivity = kUnknown;
+  /// Of the SM that worked longest.
+  double busiestSmActivity = kUnknown;
+  /// The share of issue slots that were used. A Hopper main loop needs few.
+  double issueActivity = kUnknown;
+  double occupancy = kUnknown;
+  double dramBytes = kUnknown;
+  double l2Bytes = kUnknown;
+  double l2HitRate = kUnknown;
+  double clockMhz = kUnknown;
+  /// Warps that waited for each instruction issued, by reason.
+  double stallGlobalMemory = kUnknown;
+  double stallSharedMemory = kUnknown;
+  double stallBarrier = kUnknown;
+  double stallMathPipe = kUnknown;
+  double stallMemoryQueue = kUnknown;
+  double stallDependency = kUnknown;
+
+  /// Whether there are enough to split a kernel's time.
+  bool canExplainTime() const;
+  /// Such as "global memory". Empty if no stall was counted.
+  std::string_view getTopStall() const;
+};
+
+struct CounterField {
+  /// As sweeps and JSON spell it.
+  const char *name;
+  double Counters::*member;
+};
+
+std::span<const CounterField> getCounterFields();
+
+struct Measurement {
+  double timeUs = 0;
+  /// The standard error of the time, or 0 if that is not known.
+  double errorUs = 0;
+  Counters counters;
+};
+
+/// What the counters would read if the model were right.
+Measurement predictMeasurement(const CostEstimate &estimate, const Gpu &gpu);
+
+/// Splits a kernel's time by its counters, which must be able to explain it.
+/// `usefulTensorUs` is the time of its tensor work at the datasheet's rate.
+TimeBreakdown splitTime(const Measurement &measurement, double usefulTensorUs,
+                        const Gpu &gpu);
+
+/// What holds a kernel back.
+enum class Bottleneck : uint8_t {
+  TensorCores,
+  Bandwidth,
+  IdleSms,
+  Epilogue,
+  Latency,
+  Padding,
+  Launch,
+};
+
+/// The tensor cores if they do useful work most of the time, and otherwise the
+/// largest loss.
+Bottleneck findBottleneck(const TimeBreakdown &parts);
+/// Such as "memory bandwidth".
+std::string_view getName(Bottleneck bottleneck);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TUNER_COUNTERS_H

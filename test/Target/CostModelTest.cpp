@@ -1,0 +1,118 @@
+//===- CostModelTest.cpp --------------------------------------------------===//
+
+#include "gpufuse/Target/CostModel.h"
+#include "gpufuse/Target/Demand.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+namespace gpufuse {
+namespace {
+
+const CostModel kH100(getDefaultGpu(Arch::Sm90a));
+
+KernelSummary getGemm(int64_t m, int64_t n, int64_t k) {
+  return getPlainGemm(ElementType::BF16, m, n, k);
+}
+
+/// The best estimate among the configurations that agree with `knobs`.
+CostEstimate estimate(const KernelSummary &kernel, std::string_view knobs) {
+  RankedConfig best =
+      kH100.findBest(kernel, parsePartialConfig(knobs).value()).value();
+  return kH100.estimate(kernel, best.config);
+}
+
+TEST(CostModel, HasAtMostTwentyConstants) {
+  EXPECT_LE(getModelConstants().size(), 20u);
+  EXPECT_EQ(getModelConstants().size() * sizeof(double),
+            sizeof(ModelConstants));
+  EXPECT_TRUE(CostModel::isFitted(**findGpu("h100")));
+  EXPECT_FALSE(CostModel::isFitted(**findGpu("l4")));
+}
+
+TEST(CostModel, PartsAddUpToTheTime) {
+  for (const Gpu &gpu : getGpus()) {
+    CostModel model(gpu);
+    for (const KernelSummary &kernel :
+         {getGemm(1, 7, 3), getGemm(16, 4096, 4096),
+          getGemm(3000, 5000, 900)}) {
+      std::vector<RankedConfig> ranking = model.rank(kernel).value();
+      for (const RankedConfig &ranked : ranking) {
+        CostEstimate cost = model.estimate(kernel, ranked.config);
+        const TimeBreakdown &parts = cost.parts;
+        ASSERT_NEAR(parts.launchUs + parts.tensorUs + parts.paddingUs +
+                        parts.idleUs + parts.bandwidthUs + parts.epilogueUs +
+                        parts.latencyUs,
+                    cost.timeUs, 1e-9 * cost.timeUs);
+        ASSERT_LT(kernel.getFlops() / cost.timeUs * 1e6,
+                  gpu.getPeakFlops(ElementType::BF16));
+      }
+    }
+  }
+}
+
+TEST(CostModel, EmptyDimensionsHaveFiniteTimes) {
+  EXPECT_EQ(kH100.findBest(getGemm(0, 64, 64))->timeUs, 0);
+  EXPECT_TRUE(std::isfinite(kH100.findBest(getGemm(64, 64, 0))->timeUs));
+}
+
+TEST(CostModel, OneTileTooManyCostsAWave) {
+  const char *knobs = "schedule=cooperative,tile_m=128,tile_n=256,cluster_m=1,"
+                      "cluster_n=1,split_k=1";
+  CostEstimate full = estimate(getGemm(128 * 12, 256 * 11, 8192), knobs);
+  CostEstimate ragged = estimate(getGemm(128 * 19, 256 * 7, 8192), knobs);
+  EXPECT_GT(ragged.timeUs, 1.7 * full.timeUs);
+  EXPECT_GT(ragged.parts.idleUs, 0.4 * ragged.timeUs);
+  EXPECT_EQ(full.parts.idleUs, 0);
+}
+
+TEST(CostModel, AShallowPipelineStalls) {
+  KernelSummary kernel = getGemm(4096, 4096, 4096);
+  EXPECT_GT(estimate(kernel, "tile_m=128,tile_n=128,stages=3").timeUs,
+            1.1 * estimate(kernel, "tile_m=128,tile_n=128,stages=6").timeUs);
+}
+
+TEST(CostModel, TileOrderDecidesDramTraffic) {
+  KernelSummary kernel = getGemm(8192, 32768, 8192);
+  EXPECT_GT(estimate(kernel, "tile_m=128,tile_n=256,raster=1").dramBytes,
+            2 * estimate(kernel, "tile_m=128,tile_n=256,raster=16").dramBytes);
+}
+
+TEST(CostModel, LargeGemmsTakeTheLargestCooperativeTileInPairs) {
+  KernelConfig config = kH100.findBest(getGemm(4096, 4096, 4096))->config;
+  EXPECT_EQ(config.schedule, Schedule::Cooperative);
+  EXPECT_EQ(config.tileM * config.tileN, 128 * 256);
+  EXPECT_EQ(config.getClusterSize(), 2);
+}
+
+TEST(CostModel, HeavyEpiloguesTakePingPong) {
+  KernelSummary kernel = getGemm(8192, 3072, 768);
+  kernel.sections[0].cost = {.arithmetic = 12, .special = 1};
+  EXPECT_EQ(kH100.findBest(kernel)->config.schedule, Schedule::PingPong);
+}
+
+TEST(CostModel, OneWaveIsCutToFillTheSms) {
+  EXPECT_EQ(kH100.findBest(getGemm(256, 7168, 7168))->config.tileN, 112);
+}
+
+TEST(CostModel, FewRowsSwapAndSplit) {
+  KernelConfig config = kH100.findBest(getGemm(16, 2048, 14336))->config;
+  EXPECT_TRUE(config.swap);
+  EXPECT_GT(config.splitK, 1);
+}
+
+TEST(CostModel, ALargeCopyRunsNearTheDramRate) {
+  KernelSummary kernel = getGemm(32768, 8192, 1);
+  kernel.sections[0].rhs.clear();
+  kernel.sections[0].accesses.push_back(kernel.sections[0].accesses[0]);
+  kernel.sections[0].accesses[1].isStore = false;
+  kernel.bytesRead = kernel.bytesWritten;
+  double gigabytesPerSecond =
+      2e-3 * kernel.bytesRead / kH100.findBest(kernel)->timeUs;
+  EXPECT_GT(gigabytesPerSecond, 0.7 * kH100.getGpu().dramGBps);
+  EXPECT_LT(gigabytesPerSecond, kH100.getGpu().dramGBps);
+}
+
+} // namespace
+} // namespace gpufuse

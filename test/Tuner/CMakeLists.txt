@@ -1,0 +1,2 @@
+gpufuse_add_unittest(SearchTests SOURCES SearchTest.cpp
+  LINK GpufuseSyntheticDevice)
