@@ -68,30 +68,31 @@ static void planWarps(const KernelSummary &kernel, const KernelConfig &config,
     plan.warpsN /= 2;
 }
 
-/// The registers that a thread needs beside its accumulators.
-static int estimateWorkingRegisters(const KernelSummary &kernel,
-                                    const KernelConfig &config,
-                                    const GemmPlan &plan) {
-  constexpr int kAddressing = 32;
+/// The registers that the main loop needs beside the accumulators.
+static int estimateLoopRegisters(const KernelSummary &kernel,
+                                 const KernelConfig &config,
+                                 const GemmPlan &plan) {
   int bytes = getByteWidth(kernel.lhs.type);
+  int prologue = kernel.hasPrologue ? 32 : 0;
   if (config.usesWgmma()) {
     // fp8 sums each step apart, 64 rows at a time.
     int promoted = (config.swap ? config.tileM : config.tileN) / 2;
-    return kAddressing + (bytes == 1 ? promoted : 0);
+    return 24 + prologue + (bytes == 1 ? promoted : 0);
   }
   // Every fragment of the left operand and a few of the right. Splitting or
   // widening them takes several copies.
   int fragments = plan.teamRows / plan.warpsM / 16 + 2;
   int copies = bytes == 2 || (bytes == 4 && kernel.tf32) ? 1 : 3;
-  return kAddressing + 4 * fragments * copies;
+  return 32 + prologue + 4 * fragments * copies;
 }
 
 static void planRegisters(const KernelSummary &kernel,
                           const KernelConfig &config, GemmPlan &plan) {
   plan.accumulatorRegisters =
       plan.teamRows * config.tileN / (plan.warpsM * plan.warpsN * kWarpSize);
-  plan.neededRegisters = plan.accumulatorRegisters +
-                         estimateWorkingRegisters(kernel, config, plan);
+  plan.neededRegisters =
+      plan.accumulatorRegisters +
+      std::max(estimateLoopRegisters(kernel, config, plan), 32);
   int atLaunch = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
   plan.registerLimit = std::min(atLaunch, kMaxRegistersPerThread);
   if (!config.usesWgmma() || plan.registerLimit == kMaxRegistersPerThread)

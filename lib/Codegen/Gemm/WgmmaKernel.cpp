@@ -4,7 +4,6 @@
 #include "Gemm/TensorMaps.h"
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -91,14 +90,16 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
               "  wgmma.mma_async.sync.aligned.m64n$3k$4.f32.$5.$6 {")",
             name, width / 16, registers + 2, width, 32 / bytes, getType(a),
             getType(b));
-  SmallVector<std::string> fragments;
+  std::string fragments;
   for (int first = 0; first < registers; first += 8) {
     std::string operands;
     for (int number = first; number < first + 8; ++number)
       operands +=
           substitute("%$0$1", number, number + 1 < registers ? "," : "");
     text.line("        \"$0\"", operands);
-    fragments.push_back(substitute("FRAGMENT(d[$0])", first / 8));
+    if (first > 0)
+      fragments += first % 32 ? ", " : ",\n          ";
+    fragments += substitute("FRAGMENT(d[$0])", first / 8);
   }
   // Only 16-bit operands have flags to transpose them.
   std::string flags =
@@ -110,8 +111,7 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
               : "l"(a), "l"(b), "r"(u32(accumulate)));
         }
       };)",
-            registers, registers + 1, flags,
-            llvm::join(fragments, ",\n          "));
+            registers, registers + 1, flags, fragments);
   return name;
 }
 
@@ -209,27 +209,26 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
   }
   StringRef sums = config.swap ? "product" : "acc";
   bool isPromoted = getByteWidth(gemm.lhs.summary.type) == 1;
-  // Otherwise the first wgmma overwrites the sums.
-  bool startsAtZero =
-      isPromoted || gemm.summary.dynamicDepth || gemm.lhs.domain.depth == 0;
 
   out.comment("Multiply.");
-  out.line("WgmmaLoop<$0, $1, $2> loop = {",
+  out.line("const WgmmaLoop<$0, $1, $2> loop = {",
            declareInstruction(a.access->summary, b.access->summary, width),
            getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
   out.line("    $0, $1, $2, barrier};", a.offset, b.offset, lhsOffset);
-  out.line("float $0[$1][$2][8]$3;", sums, height / 64, width / 16,
-           startsAtZero ? " = {}" : "");
+  out.line("float $0[$1][$2][8];", sums, height / 64, width / 16);
   if (isPingPong())
-    out.line("if (turn > 0)\n  waitForTurn(team);");
-  out.line(isPromoted
-               ? "loop.runPromoted($0, ring, work.steps);"
-               : "loop.start($0, ring, prologue, work.firstStep, work.steps);",
-           sums);
-  if (isPingPong())
-    out.line("if (item + Work::getNumClusters() < items)\n  passTurn(team);");
-  if (!isPromoted)
-    out.line("loop.finish($0, ring, work.steps);", sums);
+    out.line(R"(
+        if (turn > 0)
+          waitForTurn(team);
+        const auto done = [&] {
+          if (item + Work::getNumClusters() < items)
+            passTurn(team);
+        };)");
+  out.line(
+      isPromoted
+          ? "loop.runPromoted($0, ring, work.steps, $1);"
+          : "loop.run($0, ring, prologue, work.firstStep, work.steps, $1);",
+      sums, isPingPong() ? "done" : "[] {}");
   if (config.swap) {
     builder.include("Swap.cuh");
     out.line(R"(

@@ -21,6 +21,13 @@ DEVICE u32 peerAddress(u32 offset, u32 block) {
   return address;
 }
 
+DEVICE void arriveAtPeer(u32 address) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];"
+               :
+               : "r"(address)
+               : "memory");
+}
+
 /// A phase ends when all its arrivals, and all the bytes they expect, are in.
 struct Mbarrier {
   u32 offset;
@@ -35,13 +42,6 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];"
                  :
                  : "r"(sharedAddress(offset))
-                 : "memory");
-  }
-  /// Arrives at the same barrier of a block of the cluster.
-  DEVICE void arriveAt(u32 block) const {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];"
-                 :
-                 : "r"(peerAddress(offset, block))
                  : "memory");
   }
   DEVICE void arriveAndExpect(u32 bytes) const {

@@ -70,12 +70,12 @@ struct StageRing {
 
   /// For a consumer warp.
   DEVICE void wait() const { getFull(stage).wait(parity); }
-  static DEVICE void release(u32 stage, bool really = true) {
-    if (really && getLane() < kBlocks) {
+  static DEVICE void release(u32 stage) {
+    if (getLane() < kBlocks) {
       if constexpr (kBlocks == 1)
         getEmpty(stage).arrive();
       else
-        getEmpty(stage).arriveAt(getLane());
+        arriveAtPeer(peerAddress(getEmpty(0).offset, getLane()) + 8 * stage);
     }
   }
 };
@@ -155,42 +155,46 @@ DEVICE void waitForProducts() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+template <int kFragsM, int kFragsN>
+DEVICE void clearSums(float (&acc)[kFragsM][kFragsN][8]) {
+#pragma unroll
+  for (int e = 0; e < kFragsM * kFragsN * 8; ++e)
+    acc[e / 8 / kFragsN][e / 8 % kFragsN][e % 8] = 0;
+}
+
 /// A warpgroup's main loop. `Mma::run` is one wgmma, whose operands lie as `A`
 /// and `B` do at these offsets into a stage. `lhs` is the one that the prologue
-/// works on.
+/// works on. Both forms call `done` once they have issued their last wgmma.
 template <typename Mma, typename A, typename B>
 struct WgmmaLoop {
   u32 a, b, lhs;
   /// The warpgroup's barrier.
   int barrier;
 
-  /// Leaves the last step running, for `finish`.
-  template <int kFragsM, int kFragsN, typename Ring, typename Prologue>
-  DEVICE void start(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
-                    Prologue &prologue, int firstStep, int steps) {
+  template <int kFragsM, int kFragsN, typename Ring, typename Prologue,
+            typename Done>
+  DEVICE void run(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                  Prologue &prologue, int firstStep, int steps,
+                  Done done) const {
+    if (steps == 0) {
+      clearSums(acc);
+      return done();
+    }
+    // The first step overwrites the sums. It stands apart so that the assembler
+    // can see that, or it would keep their registers through every epilogue.
     prologue.prepare(firstStep);
+    u32 previous = issue(acc, ring, prologue, firstStep, /*accumulate=*/false);
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      receive(ring, prologue, firstStep + step);
-      fenceProducts();
-#pragma unroll
-      for (int part = 0; part < 4; ++part)
-#pragma unroll
-        for (int i = 0; i < kFragsM; ++i)
-          multiply(acc[i], ring, i, part, step > 0 || part > 0);
-      commitProducts();
+    for (int step = firstStep + 1; step < firstStep + steps; ++step) {
+      u32 current = issue(acc, ring, prologue, step, /*accumulate=*/true);
       // One step stays in flight, so the tensor cores never wait for a barrier.
       waitForProducts<1>();
-      ring.release(previous, step > 0);
-      previous = ring.stage;
-      ring.advance();
+      ring.release(previous);
+      previous = current;
     }
-  }
-
-  template <int kFragsM, int kFragsN, typename Ring>
-  DEVICE void finish(float (&acc)[kFragsM][kFragsN][8], Ring &ring, int steps) {
+    done();
     waitForProducts<0>();
-    ring.release(previous, steps > 0);
+    ring.release(previous);
 #pragma unroll
     for (int i = 0; i < kFragsM; ++i)
       pin(acc[i]);
@@ -198,9 +202,10 @@ struct WgmmaLoop {
 
   /// fp8 products are summed with only about 13 bits. So this sums each step
   /// from zero, and adds that to `acc` in f32.
-  template <int kFragsM, int kFragsN, typename Ring>
+  template <int kFragsM, int kFragsN, typename Ring, typename Done>
   DEVICE void runPromoted(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
-                          int steps) {
+                          int steps, Done done) const {
+    clearSums(acc);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.advance()) {
       ring.wait();
@@ -214,20 +219,22 @@ struct WgmmaLoop {
         commitProducts();
         waitForProducts<0>();
         pin(sum);
-        ring.release(ring.stage, i == kFragsM - 1);
+        if (i == kFragsM - 1)
+          ring.release(ring.stage);
 #pragma unroll
         for (int e = 0; e < 8 * kFragsN; ++e)
           acc[i][e / 8][e % 8] += sum[e / 8][e % 8];
         pin(acc[i]);
       }
     }
+    done();
   }
 
-  u32 previous = 0;
-
 private:
-  template <typename Ring, typename Prologue>
-  DEVICE void receive(const Ring &ring, Prologue &prologue, int step) const {
+  /// Starts the products of the next stage, and returns its number.
+  template <int kFragsM, int kFragsN, typename Ring, typename Prologue>
+  DEVICE u32 issue(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                   Prologue &prologue, int step, bool accumulate) const {
     ring.wait();
     prologue.run(ring.getOffset() + lhs, step);
     if constexpr (Prologue::kWrites) {
@@ -238,6 +245,17 @@ private:
       __syncwarp();
     }
     prologue.prepare(step + 1);
+
+    fenceProducts();
+#pragma unroll
+    for (int part = 0; part < 4; ++part)
+#pragma unroll
+      for (int i = 0; i < kFragsM; ++i)
+        multiply(acc[i], ring, i, part, accumulate || part > 0);
+    commitProducts();
+    u32 stage = ring.stage;
+    ring.advance();
+    return stage;
   }
 
   template <int kFragsN, typename Ring>
