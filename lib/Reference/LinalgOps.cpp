@@ -203,10 +203,20 @@ private:
   absl::StatusOr<Body> translateBody(Value term) const {
     Body body{std::make_shared<ScalarProgram>(scope)};
     body.inputs.resize(nest.operands.size());
-    for (auto [argument, reg, access] :
-         llvm::zip(block.getArguments(), body.inputs, nest.operands))
-      if (!argument.use_empty())
-        reg = body.program->addInput(argument, access.tensor.origins);
+    // An input that is given twice, as in x != x, is one value.
+    DenseMap<std::pair<Value, AffineMap>, Number *> known;
+    for (auto [i, argument, access] : llvm::enumerate(
+             block.getArguments(),
+             ArrayRef(nest.operands).take_front(block.getNumArguments()))) {
+      if (argument.use_empty())
+        continue;
+      Number *&same = known[{op->getOperand(i), access.map}];
+      if (same && i < numInputs)
+        body.program->addAlias(argument, same);
+      else
+        same = body.inputs[i] =
+            body.program->addInput(argument, access.tensor.origins);
+    }
     GPUFUSE_ASSIGN_OR_RETURN(body.yielded, body.program->addBlock(block));
     if (term) {
       body.summation = getSummation(term);

@@ -408,11 +408,11 @@ bool compare(arith::CmpFPredicate predicate, double a, double b) {
   }
 }
 
-ScalarFunction compareFloats(arith::CmpFOp op) {
+ScalarFunction compareFloats(arith::CmpFOp op, Relation relation) {
   using P = arith::CmpFPredicate;
   P predicate = op.getPredicate();
-  bool onlyTestsNaN =
-      op.getLhs() == op.getRhs() || predicate == P::ORD || predicate == P::UNO;
+  bool onlyTestsNaN = relation == Relation::Identical || predicate == P::ORD ||
+                      predicate == P::UNO;
   return [=](N a, N b, N) {
     double doubt = a.getTolerance() + b.getTolerance();
     bool isClose =
@@ -483,7 +483,7 @@ unsigned getWidth(Type type) {
 } // namespace
 
 ScalarFunction getScalarFunction(Operation *op, const Contract &contract,
-                                 bool isCorrelated) {
+                                 Relation relation) {
   if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
       op->getNumOperands() > 3)
     return nullptr;
@@ -501,7 +501,7 @@ ScalarFunction getScalarFunction(Operation *op, const Contract &contract,
       return choose(condition, a, b, real);
     };
   if (auto comparison = dyn_cast<arith::CmpFOp>(op))
-    return compareFloats(comparison);
+    return compareFloats(comparison, relation);
   if (auto comparison = dyn_cast<arith::CmpIOp>(op))
     return compareIntegers(comparison.getPredicate(), getWidth(from));
   if (isa<arith::BitcastOp>(op))
@@ -525,7 +525,7 @@ ScalarFunction getScalarFunction(Operation *op, const Contract &contract,
                                op->getNumOperands() == 1);
   if (ScalarFunction test = classifyFloat(name, Format::get(*fromStorage)))
     return test;
-  return getFloatFunction(name, {rounding, isCorrelated});
+  return getFloatFunction(name, {rounding, relation != Relation::Independent});
 }
 
 Number toNumber(Attribute scalar) {

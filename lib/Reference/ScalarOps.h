@@ -13,10 +13,12 @@ namespace gpufuse::reference {
 /// Takes up to three operands and ignores the rest.
 using ScalarFunction = std::function<Number(Number, Number, Number)>;
 
+/// How the errors of an op's first two operands go together.
+enum class Relation { Independent, Correlated, Identical };
+
 /// What `op` does to one element, or null if it is no arithmetic op.
-/// `isCorrelated` says whether its operands' errors have a common cause.
 ScalarFunction getScalarFunction(mlir::Operation *op, const Contract &contract,
-                                 bool isCorrelated);
+                                 Relation relation);
 
 /// An integer or float attribute as an exact number.
 Number toNumber(mlir::Attribute scalar);

@@ -124,13 +124,17 @@ absl::Status ScalarProgram::addOp(Operation *op) {
 }
 
 absl::Status ScalarProgram::addArithmetic(Operation *op) {
-  if (!getScalarFunction(op, scope.contract, /*isCorrelated=*/false))
+  if (!getScalarFunction(op, scope.contract, Relation::Independent))
     return cannotEvaluate(op, "the reference does not know this op");
   GPUFUSE_ASSIGN_OR_RETURN(Registers in, getRegisters(op->getOperands()));
   Number *result = addResult(op->getResult(0), in);
   in.resize(3, in.front());
-  bool isCorrelated = getOrigins(in[0]).isCorrelatedWith(getOrigins(in[1]));
-  steps.push_back([f = getScalarFunction(op, scope.contract, isCorrelated),
+  Relation relation = Relation::Independent;
+  if (in[0] == in[1])
+    relation = Relation::Identical;
+  else if (getOrigins(in[0]).isCorrelatedWith(getOrigins(in[1])))
+    relation = Relation::Correlated;
+  steps.push_back([f = getScalarFunction(op, scope.contract, relation),
                    a = in[0], b = in[1], c = in[2],
                    result] { *result = f(*a, *b, *c); });
   return absl::OkStatus();

@@ -20,6 +20,7 @@ public:
 
   /// Gives `value` a register for the caller to fill before each run.
   Number *addInput(mlir::Value value, const Origins &origins = {});
+  void addAlias(mlir::Value value, Number *reg) { registers[value] = reg; }
   absl::Status addOp(mlir::Operation *op);
   /// Adds all ops but the terminator, and returns the registers of its
   /// operands.
