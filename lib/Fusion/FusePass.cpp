@@ -1,0 +1,53 @@
+//===- FusePass.cpp - Fusion as a pass ------------------------------------===//
+
+#include "gpufuse/Fusion/Fusion.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Pass/Pass.h"
+
+namespace gpufuse {
+#define GEN_PASS_DECL
+#include "gpufuse/Fusion/Passes.h.inc"
+#define GEN_PASS_DEF_FUSEPASS
+#include "gpufuse/Fusion/Passes.h.inc"
+#define GEN_PASS_REGISTRATION
+#include "gpufuse/Fusion/Passes.h.inc"
+} // namespace gpufuse
+
+using namespace mlir;
+using namespace gpufuse;
+
+namespace {
+struct FusePass : gpufuse::impl::FusePassBase<FusePass> {
+  using Base::Base;
+
+  absl::StatusOr<const Gpu *> getGpu() const {
+    if (!card.empty())
+      return findGpu(card.getValue());
+    absl::StatusOr<Arch> parsed = parseArch(arch.getValue());
+    if (!parsed.ok())
+      return parsed.status();
+    return &getDefaultGpu(*parsed);
+  }
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    absl::StatusOr<const Gpu *> gpu = getGpu();
+    if (!gpu.ok()) {
+      emitError(function.getLoc(), std::string(gpu.status().message()));
+      return signalPassFailure();
+    }
+    FusionOptions options = {goal, numerics, tf32, *gpu};
+    for (StringRef choice : choices) {
+      auto [key, option] = choice.rsplit('=');
+      options.choices[key.str()] = option.str();
+    }
+    if (failed(fuse(function, options)))
+      return signalPassFailure();
+    if (!notes)
+      function.walk([](KernelOp kernel) { kernel.removeNotesAttr(); });
+  }
+};
+} // namespace
+
+void gpufuse::registerFusionPasses() { registerFusePass(); }

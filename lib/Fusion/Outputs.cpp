@@ -1,0 +1,112 @@
+//===- Outputs.cpp - What each kernel of a plan must write ----------------===//
+
+#include "Outputs.h"
+
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+using Kind = Scalar::Kind;
+
+Outputs::Outputs(const Plan &plan)
+    : plan(plan), outputs(plan.kernels.size()),
+      readWithPartials(plan.kernels.size()) {
+  for (const Export &exported : plan.graph.exports)
+    if (plan.graph[exported.node].getCount() != 0)
+      store(exported.node, exported.use->get().getType());
+  for (KernelId kernel = plan.kernels.size(); kernel-- > 0;) {
+    roundPartialInputs(kernel);
+    require(kernel);
+  }
+}
+
+void Outputs::store(NodeId id, Type exportedType) {
+  const Node &node = plan.graph[id];
+  if (node.is(Node::Kind::Input) || positions.contains(id))
+    return;
+  const Home &home = *plan.nodes[id].home;
+  Output output = {exportedType, plan.resolve(home.section),
+                   plan.graph.pool.convert(home.value, node.elementType),
+                   home.placement};
+  SmallVector<Output, 2> &list = outputs[plan.nodes[id].after];
+  auto *twin = list.end();
+  if (!exportedType) {
+    // Loads take offsets, so a tensor of the same elements in any shape serves.
+    twin = llvm::find_if(list, [&](const Output &other) {
+      return !other.partial && other.value == output.value &&
+             other.placement == output.placement;
+    });
+    output.type = RankedTensorType::get(
+        llvm::map_to_vector(node.shape,
+                            [](Size extent) {
+                              return extent.isStatic() ? extent.getFactor()
+                                                       : ShapedType::kDynamic;
+                            }),
+        node.elementType);
+  }
+  positions[id] = twin - list.begin();
+  if (twin == list.end())
+    list.push_back(output);
+}
+
+SmallVector<const Scalar *> Outputs::getRoots(KernelId id) const {
+  const Kernel &kernel = plan.kernels[id];
+  SmallVector<const Scalar *> roots;
+  if (outputs[id].empty())
+    return roots;
+  roots = {kernel.lhs, kernel.multiplied};
+  llvm::append_range(roots, kernel.statistics);
+  for (const Output &output : outputs[id])
+    roots.append({plan.sections[output.section].dot, output.value});
+  llvm::erase(roots, nullptr);
+  return roots;
+}
+
+std::pair<KernelId, unsigned> Outputs::find(const Scalar *combine) const {
+  ArrayRef<Output> list = outputs[combine->node];
+  return {combine->node, llvm::find_if(list, [&](const Output &output) {
+                           return output.partial == combine->number;
+                         }) - list.begin()};
+}
+
+void Outputs::require(KernelId reader) {
+  SmallVector<NodeId> loaded;
+  llvm::SmallDenseSet<KernelId> combined;
+  DenseSet<const Scalar *> seen;
+  for (const Scalar *root : getRoots(reader))
+    forEachScalar(root, seen, [&](const Scalar *scalar) {
+      if (scalar->is(Kind::Load) || scalar->is(Kind::Gather)) {
+        store(scalar->node, nullptr);
+        loaded.push_back(scalar->node);
+      }
+      if (!scalar->is(Kind::Combine))
+        return;
+      auto [kernel, position] = find(scalar);
+      combined.insert(kernel);
+      const Partial &partial = plan.kernels[kernel].partials[scalar->number];
+      if (position == outputs[kernel].size())
+        outputs[kernel].push_back(
+            {.type =
+                 PartialsType::get(plan.graph.pool.getContext(), partial.kind),
+             .section = plan.resolve(partial.section),
+             .value = partial.input,
+             .partial = unsigned(scalar->number)});
+    });
+  for (NodeId id : loaded)
+    if (combined.contains(plan.nodes[id].after))
+      readWithPartials[plan.nodes[id].after].push_back(id);
+}
+
+/// A kernel that normalises a stored tensor needs the statistics of what was
+/// stored. Those of the unrounded values could give a softmax above 1.
+void Outputs::roundPartialInputs(KernelId kernel) {
+  ScalarPool &pool = plan.graph.pool;
+  DenseMap<const Scalar *, Type> stored;
+  for (NodeId id : readWithPartials[kernel])
+    stored[plan.nodes[id].home->value] = plan.graph[id].elementType;
+  for (Output &output : outputs[kernel])
+    if (output.partial && !stored.empty())
+      output.value = pool.rewrite(output.value, [&](const Scalar *original,
+                                                    Scalar &&scalar) {
+        Type type = stored.lookup(original);
+        return type ? pool.round(original, type) : pool.get(std::move(scalar));
+      });
+}

@@ -1,0 +1,49 @@
+//===- Outputs.h - What each kernel of a plan must write --------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_OUTPUTS_H
+#define GPUFUSE_LIB_FUSION_OUTPUTS_H
+
+#include "Plan.h"
+
+namespace gpufuse::fusion {
+
+/// One result of a kernel: a store at `placement`, or the partial `partial`.
+struct Output {
+  Type type;
+  SectionId section;
+  const Scalar *value;
+  IndexExpr placement;
+  std::optional<unsigned> partial;
+};
+
+/// Works back from the exports. A kernel with no outputs is never launched.
+class Outputs {
+public:
+  explicit Outputs(const Plan &plan);
+
+  ArrayRef<Output> get(KernelId kernel) const { return outputs[kernel]; }
+  /// The expressions that the kernel computes: its outputs and its operands.
+  SmallVector<const Scalar *> getRoots(KernelId kernel) const;
+
+  /// The kernel, and the position among its results, of a node in memory and
+  /// of the partials that a Combine reads.
+  std::pair<KernelId, unsigned> find(NodeId id) const {
+    return {plan.nodes[id].after, positions.at(id)};
+  }
+  std::pair<KernelId, unsigned> find(const Scalar *combine) const;
+
+private:
+  void store(NodeId id, Type exportedType);
+  void require(KernelId reader);
+  void roundPartialInputs(KernelId kernel);
+
+  const Plan &plan;
+  std::vector<SmallVector<Output, 2>> outputs;
+  DenseMap<NodeId, unsigned> positions;
+  /// For each kernel, the nodes that are read together with its partials.
+  std::vector<SmallVector<NodeId, 0>> readWithPartials;
+};
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_OUTPUTS_H

@@ -1,0 +1,40 @@
+//===- RegionEmitter.h - From expressions to scalar ops ---------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_REGIONEMITTER_H
+#define GPUFUSE_LIB_FUSION_REGIONEMITTER_H
+
+#include "Scalar.h"
+#include "mlir/IR/Builders.h"
+
+namespace gpufuse::fusion {
+
+/// Fills one block of a kernel. The order of its ops follows from the structure
+/// of the expressions alone, so equal layers give equal kernels.
+class RegionEmitter {
+public:
+  /// `getSource` gives the tensor or partials that a scalar reads.
+  RegionEmitter(Block *block, Location location,
+                function_ref<Value(const Scalar *)> getSource)
+      : builder(OpBuilder::atBlockEnd(block)), location(location),
+        getSource(getSource) {}
+
+  void define(const Scalar *scalar, Value value);
+  Value emit(const Scalar *root);
+  OpBuilder &getBuilder() { return builder; }
+
+private:
+  Value create(const Scalar *scalar);
+  Value createIndex(const Scalar *scalar);
+  Value createFold(const Scalar *fold);
+
+  OpBuilder builder;
+  Location location;
+  function_ref<Value(const Scalar *)> getSource;
+  /// A tuple stands as its first member.
+  DenseMap<const Scalar *, Value> values;
+  DenseSet<const Scalar *> seen;
+};
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_REGIONEMITTER_H

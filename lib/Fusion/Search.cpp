@@ -1,0 +1,122 @@
+//===- Search.cpp - Which plan pays ---------------------------------------===//
+
+#include "Search.h"
+
+#include "Emitter.h"
+#include "Planner.h"
+#include "gpufuse/Dialect/Summary.h"
+#include "gpufuse/Target/CostModel.h"
+
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+
+/// Keeps planning linear even in a model whose layers all differ.
+constexpr int kMaxPlans = 96;
+constexpr int64_t kDefaultSymbolValue = 512;
+/// A default gives way only to a gain of this many microseconds.
+constexpr double kMinGainUs = 0.01;
+
+namespace {
+struct Price {
+  /// The kernels that have no legal configuration.
+  int illegal = 0;
+  int launches = 0;
+  double timeUs = 0;
+  std::vector<FusionDecision> decisions;
+};
+
+class Pricer {
+public:
+  Pricer(const Graph &graph, const ShapeInference &shapes,
+         const FusionOptions &options)
+      : graph(graph), shapes(shapes), options(options), model(*options.gpu),
+        symbols(options.symbols) {
+    symbols.resize(Size::kMaxSymbols, kDefaultSymbolValue);
+  }
+
+  Price price(const FusionChoices &choices);
+  bool isBetter(const Price &a, const Price &b) const;
+
+private:
+  std::optional<double> getTimeUs(const KernelSummary &kernel);
+
+  const Graph &graph;
+  const ShapeInference &shapes;
+  const FusionOptions &options;
+  CostModel model;
+  std::vector<int64_t> symbols;
+  /// By the bytes that the kernel reads.
+  std::multimap<int64_t, std::pair<KernelSummary, std::optional<double>>> times;
+};
+} // namespace
+
+std::optional<double> Pricer::getTimeUs(const KernelSummary &kernel) {
+  for (auto &entry : llvm::make_range(times.equal_range(kernel.bytesRead)))
+    if (entry.second.first == kernel)
+      return entry.second.second;
+  absl::StatusOr<RankedConfig> best = model.findBest(kernel);
+  std::optional<double> timeUs;
+  if (best.ok())
+    timeUs = best->timeUs;
+  times.emplace(kernel.bytesRead, std::pair(kernel, timeUs));
+  return timeUs;
+}
+
+Price Pricer::price(const FusionChoices &choices) {
+  Decisions decisions(choices);
+  Block scratch;
+  emitKernels(makePlan(graph, options, decisions), shapes, scratch,
+              UnknownLoc::get(graph.pool.getContext()), options.tf32);
+  Price price = {.decisions = decisions.getMade()};
+  for (KernelOp kernel : scratch.getOps<KernelOp>()) {
+    std::optional<double> timeUs = getTimeUs(summarize(kernel, symbols));
+    price.illegal += !timeUs;
+    price.timeUs += timeUs.value_or(0);
+    ++price.launches;
+  }
+  return price;
+}
+
+bool Pricer::isBetter(const Price &a, const Price &b) const {
+  if (a.illegal != b.illegal)
+    return a.illegal < b.illegal;
+  if (options.goal == FusionGoal::Max && a.launches != b.launches)
+    return a.launches < b.launches;
+  return a.timeUs + kMinGainUs < b.timeUs;
+}
+
+FusionChoices fusion::searchChoices(const Graph &graph,
+                                    const ShapeInference &shapes,
+                                    const FusionOptions &options) {
+  FusionChoices choices = options.choices;
+  if (options.goal == FusionGoal::None)
+    return choices;
+  Pricer pricer(graph, shapes, options);
+  Price best = pricer.price(choices);
+
+  // A change can bring up new decisions, so take the next from the best plan.
+  llvm::StringSet<> settled;
+  for (const auto &[key, option] : choices)
+    settled.insert(key);
+  for (int plans = 1; plans < kMaxPlans;) {
+    auto next = llvm::find_if(best.decisions, [&](const FusionDecision &made) {
+      return !settled.contains(made.key);
+    });
+    if (next == best.decisions.end())
+      break;
+    FusionDecision decision = *next;
+    settled.insert(decision.key);
+    for (const std::string &option : decision.options) {
+      if (option == decision.taken)
+        continue;
+      FusionChoices changed = choices;
+      changed[decision.key] = option;
+      ++plans;
+      if (Price price = pricer.price(changed); pricer.isBetter(price, best)) {
+        best = std::move(price);
+        choices = std::move(changed);
+      }
+    }
+  }
+  return choices;
+}
