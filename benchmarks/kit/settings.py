@@ -25,6 +25,11 @@ class Settings:
         """For the subcommands that launch kernels."""
         return [*self.target_options, "--device", "sim" if self.simulate else "gpu"]
 
+    @property
+    def measuring_options(self) -> list[str]:
+        """For `tune` and `profile`, which otherwise launch nothing on the simulator."""
+        return [*self.target_options, "--rehearse"] if self.simulate else self.device_options
+
     def open_driver(self) -> Driver:
         return Simulator(sm_count=4) if self.simulate else Driver()
 

@@ -108,8 +108,8 @@ def _time_pytorch(settings: Settings, instance: Instance) -> Iterator[Record]:
 def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequence[Record]:
     source = settings.write_program("sweep", name, GemmProgram(size).mlir())
     _run(
-        *(GPUFUSE, "tune", source, *settings.device_options),
-        *("--record", source.with_suffix(".csv"), "--cache", source.with_suffix(".sqlite")),
+        *(GPUFUSE, "tune", source, *settings.measuring_options),
+        *("--explore", "--record", source.with_suffix(".csv")),
         *("--trials", TOY_TRIALS if settings.toy else SWEEP_TRIALS),
     )
     return ()
@@ -118,7 +118,7 @@ def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequenc
 def _tune_and_profile(settings: Settings, instance: Instance) -> Iterator[Record]:
     source = settings.write_program("tune", instance.workload.name, instance.mlir)
     cache = ("--cache", source.with_name("tuned.sqlite"))
-    options = (source, *settings.device_options, *cache)
+    options = (source, *settings.measuring_options, *cache)
     _run(GPUFUSE, "tune", *options, "--trials", TOY_TRIALS if settings.toy else TUNE_TRIALS)
     yield from contenders.time_gpufuse(settings, instance, "gpufuse tuned", cache)
     suffixes = {"--html": ".html", "--trace": ".trace.json", "--prometheus": ".prom"}
