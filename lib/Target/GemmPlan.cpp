@@ -19,7 +19,7 @@ SectionTraffic gpufuse::getTraffic(const SectionSummary &section) {
     int bytes = getByteWidth(access.type);
     bool inVectors = access.vectorAlongColumns * bytes >= 16;
     if (access.isStore) {
-      if (access.variesByColumn && inVectors && bytes <= 2)
+      if (access.variesByColumn && bytes <= 2)
         traffic.stagedBytes += bytes;
     } else if (access.isFullTile()) {
       traffic.tileOperands += inVectors && bytes == 2;

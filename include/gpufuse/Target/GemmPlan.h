@@ -83,7 +83,7 @@ struct SectionTraffic {
   int columnOperands = 0;
   /// Full-tile loads of 16-bit elements in whole vectors, such as a residual.
   int tileOperands = 0;
-  /// The bytes, for one point, of narrow full-tile stores in whole vectors.
+  /// The bytes, for one point, of full-tile stores of 8 or 16 bits.
   int stagedBytes = 0;
 };
 SectionTraffic getTraffic(const SectionSummary &section);

@@ -18,15 +18,21 @@ std::string TileEpilogue::getActiveCondition() const {
 }
 
 std::optional<StridedView> TileEpilogue::getView(const IndexExpr &offset,
-                                                 Type type, int frags) const {
+                                                 Type type, int frags,
+                                                 Axis inner) const {
+  BoxSide first = {Axis::Column, 16 * frags}, second = {Axis::Row, 16};
+  if (inner == Axis::Row)
+    std::swap(first, second);
   return getStridedView(offset, section.rhs.front().domain,
-                        getByteWidth(*getStorageType(type)),
-                        {Axis::Column, 16 * frags}, {Axis::Row, 16});
+                        getByteWidth(*getStorageType(type)), first, second);
 }
 
-bool TileEpilogue::isInVectors(const IndexExpr &offset, int width) const {
-  return offset.getVectorWidth(Axis::Column, width) == width &&
-         section.rhs.front().domain.column.isMultipleOf(width);
+int TileEpilogue::getVectorWidth(const IndexExpr &offset, Axis axis,
+                                 int limit) const {
+  int width = offset.getVectorWidth(axis, limit);
+  while (!section.rhs.front().domain[axis].isMultipleOf(width))
+    width /= 2;
+  return width;
 }
 
 /// These need nothing that the kernel computes, and so can run at any time.

@@ -88,12 +88,14 @@ private:
   std::string keep(mlir::Value value, PassText &text);
   std::string getMergeOffset() const;
 
-  /// A view whose boxes are 16 rows of `frags` fragment columns.
+  /// A view whose boxes are 16 rows of `frags` fragment columns, and whose
+  /// lines run along the axis `inner`.
   std::optional<StridedView> getView(const IndexExpr &offset, mlir::Type type,
-                                     int frags) const;
-  /// Whether each aligned run of `width` columns is one vector, all of it
-  /// within the section.
-  bool isInVectors(const IndexExpr &offset, int width) const;
+                                     int frags,
+                                     Axis inner = Axis::Column) const;
+  /// The longest aligned vector along `axis`, up to `limit` elements, that lies
+  /// wholly inside or outside the section.
+  int getVectorWidth(const IndexExpr &offset, Axis axis, int limit) const;
 
   GemmKernel &gemm;
   KernelBuilder &builder;

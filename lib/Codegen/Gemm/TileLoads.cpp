@@ -128,7 +128,7 @@ void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
       loadFragments<$3>($1, tile, piece,
           [&](int m, int n) { return $4; });)",
                          getTypeName(load.getType()), name, text.pieceFrags,
-                         isInVectors(offset, 2) ? 2 : 1,
+                         getVectorWidth(offset, Axis::Column, 2),
                          names.getAddress(load.getSource(), offset));
   names.set(load, name + "[i][j - piece][e]");
 }

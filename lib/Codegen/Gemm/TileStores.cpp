@@ -2,8 +2,9 @@
 //
 // A full tile of results takes the first of these routes that is open to it:
 //
-// - Narrow and contiguous along the row: staged, then copied by TMA if it can
-//   address the result, and otherwise by the warp, 16 bytes at a time.
+// - Narrow, under `staged`: gathered in shared memory, then copied by TMA if it
+//   can address the result, and otherwise by the warp, in the longest vectors
+//   that the result's alignment allows.
 // - Straight from registers, in pairs or singly. Pairs of f32 fill sectors.
 //
 //===----------------------------------------------------------------------===//
@@ -12,6 +13,7 @@
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
 #include "gpufuse/Dialect/Shapes.h"
+#include "gpufuse/Dialect/Summary.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -22,6 +24,11 @@ static constexpr int kMaxHeldRegisters = 32;
 
 static int getBytes(StoreOp store) {
   return getByteWidth(*getStorageType(store.getValue().getType()));
+}
+
+/// The axis along which the result's elements are nearest.
+static Axis getInnerAxis(StoreOp store) {
+  return runsAlongRows(store.getOffset()) ? Axis::Row : Axis::Column;
 }
 
 static std::string emitOffset(StoreOp store) {
@@ -54,7 +61,6 @@ TileEpilogue::getWriterConditions(StoreOp store) const {
 
 bool TileEpilogue::canStage(StoreOp store) const {
   return gemm.hasStaging() && getBytes(store) <= 2 &&
-         isInVectors(store.getOffset(), 16 / getBytes(store)) &&
          getWriterConditions(store).empty();
 }
 
@@ -69,8 +75,8 @@ int TileEpilogue::choosePieceFrags(const EpilogueSchedule::Pass &pass) const {
     if (!store || !gemm.config.usesWgmma() || !canStage(store))
       return true;
     Type type = store.getValue().getType();
-    return getView(store.getOffset(), type, frags) ||
-           !getView(store.getOffset(), type, 1);
+    return getView(store.getOffset(), type, frags, getInnerAxis(store)) ||
+           !getView(store.getOffset(), type, 1, getInnerAxis(store));
   };
   int frags = plan.pieceColumns / 16;
   while (frags > 1 &&
@@ -98,20 +104,27 @@ void TileEpilogue::emitStagedStore(StoreOp store, StringRef fragment,
   if (text.stagedBytes == 0)
     text.piece.before.line("const u32 buffer = staging.acquire();");
   std::string piece = substitute("piece$0", store.getOutput());
-  text.piece.before.line("const Piece<$0, Tile, $1> $2 = {buffer + $3};",
-                         getTypeName(type), text.pieceFrags, piece,
-                         text.stagedBytes);
+  Axis inner = getInnerAxis(store);
+  text.piece.before.line("const Piece<$0, Tile, $1$2> $3 = {buffer + $4};",
+                         getTypeName(type), text.pieceFrags,
+                         inner == Axis::Row ? ", /*kTransposed=*/true" : "",
+                         piece, text.stagedBytes);
   text.fragment.after.line("$0.write(i, j - piece, $1);", piece, fragment);
 
+  IndexExpr offset = store.getOffset();
   std::optional<StridedView> view =
-      getView(store.getOffset(), type, text.pieceFrags);
+      getView(offset, type, text.pieceFrags, inner);
   if (!view || !gemm.config.usesWgmma())
-    return text.copies.line("$0.copyOut(tile, piece,\n    $1);", piece,
+    return text.copies.line("$0.copyOut<$1>(tile, piece,\n    $2);", piece,
+                            getVectorWidth(offset, inner, 16 / getBytes(store)),
                             getLocator(builder, store));
+  int lineElements = 16 * text.pieceFrags, lines = 16;
+  if (inner == Axis::Row)
+    std::swap(lineElements, lines);
   MappedTensor tensor =
       addTensorMap(builder, substitute("resultMap$0", store.getOutput()),
                    KernelBuilder::getOutputAddress(store.getOutput()),
-                   *getStorageType(type), *view, 16 * text.pieceFrags, 16);
+                   *getStorageType(type), *view, lineElements, lines);
   text.bulkCopies.line("storePiece($0, tile, piece, $1,\n    $2);", piece,
                        tensor.map, tensor.locate);
 }
@@ -143,6 +156,6 @@ void TileEpilogue::emitStore(StoreOp store, PassText &text) {
     return;
   }
   text.fragment.after.line("storeFragment<$0>($1, tile, i, j,\n    $2);",
-                           isInVectors(store.getOffset(), 2) ? 2 : 1, fragment,
-                           getLocator(builder, store));
+                           getVectorWidth(store.getOffset(), Axis::Column, 2),
+                           fragment, getLocator(builder, store));
 }

@@ -56,12 +56,20 @@ DEVICE void loadMatrices(u32 (&words)[4], u32 offset) {
 }
 
 /// The reverse, from sm_90 on.
+template <bool kTranspose>
 DEVICE void storeMatrices(u32 offset, u32 a, u32 b, u32 c, u32 d) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-      :
-      : "r"(sharedAddress(offset)), "r"(a), "r"(b), "r"(c), "r"(d)
-      : "memory");
+  if constexpr (kTranspose)
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+        :
+        : "r"(sharedAddress(offset)), "r"(a), "r"(b), "r"(c), "r"(d)
+        : "memory");
+  else
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+        :
+        : "r"(sharedAddress(offset)), "r"(a), "r"(b), "r"(c), "r"(d)
+        : "memory");
 }
 
 /// The longest line, up to 128 bytes, that divides `bytes`.

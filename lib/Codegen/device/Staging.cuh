@@ -8,11 +8,14 @@
 //===----------------------------------------------------------------------===//
 
 /// `kFragsN` fragment columns of a warp's tile. Each fragment row is a swizzled
-/// box of 16 lines, which is what TMA copies.
-template <typename T, typename Tile, int kFragsN>
+/// box, which is what TMA copies. Its lines are rows, or columns for a result
+/// that is `kTransposed`.
+template <typename T, typename Tile, int kFragsN, bool kTransposed = false>
 struct Piece {
-  static constexpr int kLineBytes = 16 * kFragsN * sizeof(T);
-  static constexpr int kBoxBytes = 16 * kLineBytes;
+  static constexpr int kLines = kTransposed ? 16 * kFragsN : 16;
+  static constexpr int kLineElements = kTransposed ? 16 : 16 * kFragsN;
+  static constexpr int kLineBytes = kLineElements * sizeof(T);
+  static constexpr int kBoxBytes = kLines * kLineBytes;
   static constexpr int kBytes = Tile::kFragsM * kBoxBytes;
   static_assert(kLineBytes <= 128 && sizeof(T) <= 2);
 
@@ -23,52 +26,62 @@ struct Piece {
   DEVICE void write(int i, int j, const Fragment<T> &fragment) const {
     const Vector<T, 2> *pairs = fragment.pairs;
     if constexpr (sizeof(T) == 2 && __CUDA_ARCH__ >= 900) {
-      storeMatrices(getMatrixLine(i, j), pairs[0].words[0], pairs[1].words[0],
-                    pairs[2].words[0], pairs[3].words[0]);
+      storeMatrices<kTransposed>(getMatrixLine(i, j), pairs[0].words[0],
+                                 pairs[1].words[0], pairs[2].words[0],
+                                 pairs[3].words[0]);
     } else {
 #pragma unroll
-      for (int p = 0; p < 4; ++p) {
-        int column = 16 * j + p / 2 * 8 + getLane() % 4 * 2;
-        u32 place = locate(i, getLane() / 4, column * sizeof(T));
-        shared<Vector<T, 2>>(place + p % 2 * 8 * kLineBytes) = pairs[p];
+      for (int e = 0; e < 8; e += kTransposed ? 1 : 2) {
+        int row = getLane() / 4 + e / 2 % 2 * 8;
+        int column = getLane() % 4 * 2 + (16 * j + e / 4 * 8 + e % 2);
+        if constexpr (kTransposed)
+          shared<T>(locate(i, column, row)) = fragment[e];
+        else
+          shared<Vector<T, 2>>(locate(i, row, column)) = pairs[e / 2];
       }
     }
   }
 
   DEVICE Fragment<T> read(int i, int j) const {
     u32 words[4];
-    loadMatrices(words, getMatrixLine(i, j));
+    loadMatrices<kTransposed>(words, getMatrixLine(i, j));
     return {{{words[0]}, {words[1]}, {words[2]}, {words[3]}}};
   }
 
-  /// Writes the piece, whose first fragment column is `j`, 16 bytes at a time.
-  /// `getAddress(m, n)` is where an element goes.
-  template <typename Locate>
+  /// Writes the piece, whose first fragment column is `j`, in vectors of
+  /// `kWidth`. `getAddress(m, n)` is where an element goes.
+  template <int kWidth, typename Locate>
   DEVICE void copyOut(const Tile &tile, int j, Locate getAddress) const {
-    constexpr int kWidth = 16 / sizeof(T);
-    constexpr int kPerLine = kLineBytes / 16;
-    int chunk = getLane() % kPerLine;
-    int n = tile.getFragmentColumn(j) + chunk * kWidth;
+    constexpr int kPerLine = kLineElements / kWidth;
+    constexpr int kCount = kLines * kPerLine;
 #pragma unroll
     for (int i = 0; i < Tile::kFragsM; ++i) {
-#pragma unroll
-      for (int first = 0; first < 16; first += 32 / kPerLine) {
-        int line = first + getLane() / kPerLine;
-        int m = tile.getFragmentRow(i) + line;
-        auto values =
-            shared<Vector<T, kWidth>>(locate(i, line % 16, 16 * chunk));
-        if (line < 16 && tile.containsRow(m) && tile.containsColumn(n))
+#pragma unroll(kWidth * sizeof(T) >= 8 ? 8 : 4)
+      for (u32 first = 0; first < kCount; first += 32) {
+        int line = getLane() / kPerLine + first / kPerLine;
+        int along = (getLane() % kPerLine + first % kPerLine) * kWidth;
+        int m = tile.getFragmentRow(i) + (kTransposed ? along : line);
+        int n = tile.getFragmentColumn(j) + (kTransposed ? line : along);
+        auto values = shared<Vector<T, kWidth>>(
+            locate(i, kCount < 32 ? line % kLines : line, along));
+        if ((kCount >= 32 || line < kLines) && tile.containsRow(m) &&
+            tile.containsColumn(n))
           storeVector(getAddress(m, n), values);
       }
     }
   }
 
 private:
-  DEVICE u32 locate(int i, int line, int byte) const {
-    return getBox(i) + swizzle<kLineBytes>(line * kLineBytes + byte);
+  DEVICE u32 locate(int i, int line, int along) const {
+    return getBox(i) +
+           swizzle<kLineBytes>(line * kLineBytes + along * sizeof(T));
   }
+  /// The line that this lane names to ldmatrix and stmatrix.
   DEVICE u32 getMatrixLine(int i, int j) const {
-    return locate(i, getLane() % 16, 32 * j + getLane() / 16 * 16);
+    int row = getLane() & 8, column = getLane() / 16 * 8;
+    return kTransposed
+               ? locate(i, column + getLane() % 8, row) + 16 * j * kLineBytes
+               : locate(i, row + getLane() % 8, column + 16 * j);
   }
 };
 

@@ -40,8 +40,8 @@ private:
 };
 
 /// For the elected lane. The piece's first fragment column is `j`.
-template <typename T, typename Tile, int kFragsN, typename Locate>
-DEVICE void storePiece(Piece<T, Tile, kFragsN> piece, const Tile &tile, int j,
+template <typename Piece, typename Tile, typename Locate>
+DEVICE void storePiece(Piece piece, const Tile &tile, int j,
                        const TensorMap &map, Locate locate) {
 #pragma unroll
   for (int i = 0; i < Tile::kFragsM; ++i)
