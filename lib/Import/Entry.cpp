@@ -2,7 +2,9 @@
 
 #include "Transforms.h"
 #include "gpufuse/Import/Source.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -83,6 +85,49 @@ FailureOr<func::FuncOp> findEntry(ModuleOp module, SymbolTable &symbols,
   return error;
 }
 
+/// A program's arguments and results are tensors of signless elements.
+Type getBoundaryType(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (auto integer = dyn_cast<IntegerType>(element))
+    element = IntegerType::get(type.getContext(), integer.getWidth());
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return tensor.clone(element);
+  return type.isSignlessIntOrIndexOrFloat() ? RankedTensorType::get({}, element)
+                                            : type;
+}
+
+/// Converts between a type and its boundary type, either way.
+Value convert(OpBuilder &builder, Location loc, Value value, Type type) {
+  if (!isa<TensorType>(type))
+    return tensor::ExtractOp::create(builder, loc, value, ValueRange());
+  if (!isa<TensorType>(value.getType()))
+    return tensor::FromElementsOp::create(builder, loc, type, value);
+  return UnrealizedConversionCastOp::create(builder, loc, type, value)
+      .getResult(0);
+}
+
+void useBoundaryTypes(func::FuncOp entry) {
+  auto exit = dyn_cast<func::ReturnOp>(entry.front().back());
+  if (!exit || !entry.getBody().hasOneBlock())
+    return;
+  auto builder = OpBuilder::atBlockBegin(&entry.front());
+  for (BlockArgument argument : entry.getArguments()) {
+    Type inner = argument.getType();
+    argument.setType(getBoundaryType(inner));
+    if (argument.getType() == inner)
+      continue;
+    Value converted = convert(builder, argument.getLoc(), argument, inner);
+    argument.replaceAllUsesExcept(converted, converted.getDefiningOp());
+  }
+  builder.setInsertionPoint(exit);
+  for (OpOperand &result : exit->getOpOperands())
+    if (Type outer = getBoundaryType(result.get().getType());
+        outer != result.get().getType())
+      result.set(convert(builder, exit.getLoc(), result.get(), outer));
+  entry.setType(builder.getFunctionType(entry.front().getArgumentTypes(),
+                                        exit.getOperandTypes()));
+}
+
 } // namespace
 
 FailureOr<func::FuncOp> selectEntry(ModuleOp module, StringRef name) {
@@ -94,9 +139,12 @@ FailureOr<func::FuncOp> selectEntry(ModuleOp module, StringRef name) {
 
   llvm::SetVector<Operation *> reached;
   reached.insert(*entry);
+  bool isRecursive = false;
   for (size_t i = 0; i < reached.size(); ++i)
-    visitReferences(reached[i], symbols,
-                    [&](Operation *symbol) { reached.insert(symbol); });
+    visitReferences(reached[i], symbols, [&](Operation *symbol) {
+      reached.insert(symbol);
+      isRecursive |= symbol == *entry;
+    });
   for (auto function :
        llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
     if (!reached.contains(function))
@@ -104,8 +152,11 @@ FailureOr<func::FuncOp> selectEntry(ModuleOp module, StringRef name) {
     else if (function != *entry)
       function.setPrivate();
   }
-  module.getContext()->getOrLoadDialect("arith");
+  module.getContext()->loadDialect<tensor::TensorDialect>();
   liftWeights(module);
+  // A recursive entry is refused later, and until then has to match its calls.
+  if (!isRecursive)
+    useBoundaryTypes(*entry);
   return entry;
 }
 

@@ -97,10 +97,6 @@ LogicalResult checkSignature(func::FuncOp function) {
                                             function.getResultTypes())) {
     if (failed(checkType(type, function.getLoc())))
       return failure();
-    if (!isTensor(type))
-      return emitError(function.getLoc())
-             << "cannot compile an argument or result of type " << type
-             << ": they must be tensors; use a tensor of rank 0";
   }
   return success();
 }

@@ -147,6 +147,10 @@ absl::StatusOr<Tensors> evaluateOp(Operation *op, Scope &scope) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (auto call = dyn_cast<func::CallOp>(op))
     return evaluateCall(call, scope);
+  // These only give integers a sign or take it away.
+  if (isa<UnrealizedConversionCastOp>(op) && op->getNumOperands() == 1 &&
+      op->getNumResults() == 1)
+    return Tensors{scope[op->getOperand(0)]};
   if (dialect == "linalg")
     return evaluateLinalgOp(op, scope);
   if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))

@@ -53,8 +53,9 @@ mlir::OwningOpRef<mlir::ModuleOp> parseSource(llvm::StringRef path,
                                               mlir::MLIRContext &context);
 
 /// Finds the function called `name`, or with no name the only plausible one,
-/// and erases the functions that it never calls. Its elided weights become
-/// trailing arguments, so it has the signature of the compiled program.
+/// and erases the functions that it never calls. It then has the signature of
+/// the compiled program: elided weights are trailing arguments, scalars are
+/// tensors of rank 0, and integers are signless.
 mlir::FailureOr<mlir::func::FuncOp> selectEntry(mlir::ModuleOp module,
                                                 llvm::StringRef name = "");
 
