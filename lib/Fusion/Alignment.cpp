@@ -2,13 +2,15 @@
 
 #include "Alignment.h"
 
+#include <set>
+
 using namespace gpufuse;
 using namespace gpufuse::fusion;
 
-/// Extends an offset that takes `count` values to one that tells all points of
-/// the domain apart, by putting the digits that it lacks above its own.
-static std::optional<IndexExpr> complete(const IndexExpr &offset, Size count,
-                                         const Domain &domain) {
+/// For an offset that takes each of `count` values, a number made of the digits
+/// that it lacks. The two together tell all points of the domain apart.
+static std::optional<IndexExpr>
+getComplement(const IndexExpr &offset, Size count, const Domain &domain) {
   if (!offset.invert(0, count))
     return std::nullopt;
   IndexExpr unused;
@@ -28,36 +30,50 @@ static std::optional<IndexExpr> complete(const IndexExpr &offset, Size count,
     }
     unused = unused * extent + rest;
   }
-  return unused * count + offset;
+  return unused;
 }
 
-SmallVector<PerAxis<IndexExpr>, 2>
-fusion::proposeAlignments(const Plan &plan, const Node &reader,
-                          const Scalar *anchor) {
+/// The nearest offset to `read` that reaches each of `count` elements once. It
+/// differs only within the shortest aligned runs that it can.
+static std::optional<IndexExpr> straighten(const IndexExpr &read, Size count,
+                                           const Domain &domain) {
+  std::set<Size> runs = {1, count};
+  for (const IndexExpr::Term &term : read.getTerms())
+    if (term.stride.getFactor() > 0)
+      runs.insert(term.stride);
+  for (Size run : runs)
+    if (std::optional<Size> numRuns = count.divide(run)) {
+      IndexExpr which = read.floorDiv(run);
+      if (auto within = getComplement(which, *numRuns, domain))
+        return which * run + *within;
+    }
+  return std::nullopt;
+}
+
+std::optional<PerAxis<IndexExpr>>
+fusion::align(const Plan &plan, const Node &reader, const Scalar *anchor) {
   const Home &home = *plan.nodes[anchor->node].home;
   const Domain &domain = plan.sections[home.section].domain;
   Size held = plan.graph[anchor->node].getCount();
   Size points = countPoints(reader.domain);
 
-  SmallVector<PerAxis<IndexExpr>, 2> proposals;
-  std::optional<IndexExpr> read = anchor->offset, placement = home.placement;
-  if (points != held) {
+  std::optional<IndexExpr> read;
+  IndexExpr placement = home.placement;
+  if (points == held) {
+    read = straighten(anchor->offset, held, reader.domain);
+  } else if (points == countPoints(domain)) {
     // The reader broadcasts a value of the row or of a group.
-    if (points != countPoints(domain))
-      return proposals;
-    read = complete(*read, held, reader.domain);
-    placement = complete(*placement, held, domain);
+    auto readerRest = getComplement(anchor->offset, held, reader.domain);
+    auto sectionRest = getComplement(placement, held, domain);
+    if (readerRest && sectionRest) {
+      read = *readerRest * held + anchor->offset;
+      placement = *sectionRest * held + placement;
+    }
   }
-  if (read && placement)
-    if (auto coordinates = read->invert(*placement, points);
-        coordinates &&
-        (coordinates->row * reader.domain.column + coordinates->column)
-            .invert(0, points))
-      proposals.push_back(*coordinates);
-
-  PerAxis<IndexExpr> same = {.row = home.placement};
-  if (points == held && reader.is(Node::Kind::Pointwise) &&
-      !llvm::is_contained(proposals, same))
-    proposals.push_back(same);
-  return proposals;
+  auto coordinates = read ? read->invert(placement, points) : std::nullopt;
+  if (!coordinates ||
+      !(coordinates->row * reader.domain.column + coordinates->column)
+           .invert(0, points))
+    return std::nullopt;
+  return coordinates;
 }

@@ -7,14 +7,12 @@
 
 namespace gpufuse::fusion {
 
-/// Given that `reader` has the Read `anchor` of a node with a home, proposes
-/// values for the reader's `m` and `n` as functions of that home's (b, m, n).
-/// Each proposal visits every point of the reader once. The first makes the
-/// anchor read exactly what is held. The second, for a pointwise reader of the
-/// same size, gives it the same placement, and so suits one that reads other
-/// columns of the row.
-SmallVector<PerAxis<IndexExpr>, 2>
-proposeAlignments(const Plan &plan, const Node &reader, const Scalar *anchor);
+/// Given that `reader` has the Read `anchor` of a node with a home, finds
+/// values for the reader's `m` and `n` as functions of that home's (b, m, n)
+/// that visit every point of the reader once. At those, the anchor reads
+/// exactly what is held or, as in RoPE, an element near it.
+std::optional<PerAxis<IndexExpr>> align(const Plan &plan, const Node &reader,
+                                        const Scalar *anchor);
 
 } // namespace gpufuse::fusion
 

@@ -8,6 +8,9 @@
 
 namespace gpufuse::fusion {
 
+/// The option of every decision that declines a fusion.
+inline constexpr llvm::StringRef kApart = "apart";
+
 /// Wherever more than one strategy is legal, planning asks here and does not
 /// weigh them itself. The search, the tuner and the cache then steer a plan in
 /// the same way: by answering differently.

@@ -114,6 +114,19 @@ std::vector<bool> Graph::findFollowers(Node::Kind kind) const {
   return follows;
 }
 
+std::vector<bool> Graph::findUsedWhole() const {
+  std::vector<bool> isUsed(size());
+  for (const Export &exported : exports)
+    isUsed[exported.node] = true;
+  std::vector<NodeId> order = getLiveNodes();
+  for (NodeId id : llvm::reverse(order))
+    if (nodes[id].is(Node::Kind::Contraction) ||
+        (nodes[id].is(Node::Kind::Pointwise) && isUsed[id]))
+      for (NodeId input : nodes[id].getInputs())
+        isUsed[input] = true;
+  return isUsed;
+}
+
 std::string Graph::describeGemm(NodeId id) const {
   const Domain &domain = nodes[id].domain;
   std::string text = domain.row.str() + "x" + domain.column.str() + "x" +

@@ -112,6 +112,9 @@ public:
   /// For each node, whether it is of that kind or is computed from such a node
   /// by pointwise ones.
   std::vector<bool> findFollowers(Node::Kind kind) const;
+  /// For each node, whether anything but reductions needs it at its full size,
+  /// be it through pointwise nodes.
+  std::vector<bool> findUsedWhole() const;
   /// A contraction's sizes and type, such as "128x64x256 bf16".
   std::string describeGemm(NodeId id) const;
 

@@ -19,6 +19,18 @@ LogicalResult Joiner::refuse(NodeId id, StringRef reason) {
   return failure();
 }
 
+std::optional<StringRef> Joiner::decide(const Twine &subject,
+                                        const Section &section,
+                                        SmallVector<StringRef> options) {
+  // A product that is only reduced is never stored. It can be far larger than
+  // any tensor of the program, and the cost model does not price memory.
+  if (isUsedWhole[*section.gemm])
+    options.push_back(kApart);
+  StringRef taken = decisions.decide(
+      (subject + " of " + graph.describeGemm(*section.gemm)).str(), options);
+  return taken == kApart ? std::nullopt : std::optional(taken);
+}
+
 void Joiner::setHome(NodeId id, Home home) {
   if (graph[id].is(Node::Kind::Reduction))
     home.value = graph.roundIfStrict(home.value, graph[id].elementType);
@@ -28,12 +40,15 @@ void Joiner::setHome(NodeId id, Home home) {
 bool Joiner::join(NodeId id, ArrayRef<const Scalar *> anchors) {
   for (const Scalar *anchor : anchors) {
     SectionId section = plan.resolve(plan.nodes[anchor->node].home->section);
-    for (const auto &coordinates : proposeAlignments(plan, graph[id], anchor))
-      if (succeeded(joinSection(id, section, coordinates))) {
-        plan.nodes[id].refusal = {};
-        return true;
-      }
+    auto coordinates = align(plan, graph[id], anchor);
+    if (coordinates && succeeded(joinSection(id, section, *coordinates))) {
+      plan.nodes[id].refusal = {};
+      return true;
+    }
   }
+  if (!anchors.empty())
+    (void)refuse(
+        id, "its elements do not line up with those of the kernel before it");
   return false;
 }
 
@@ -41,12 +56,12 @@ LogicalResult Joiner::joinSection(NodeId id, SectionId section,
                                   const PerAxis<IndexExpr> &coordinates) {
   const Node &node = graph[id];
   const Section &here = plan.sections[section];
-  std::string gemm = here.gemm ? graph.describeGemm(*here.gemm) : "";
+
   bool isBareResult = node.isView() && node.body->offset == node.getOwnOffset();
   if (here.gemm && !isBareResult) {
     if (!fusesEpilogues)
       return refuse(id, "fusion into GEMMs is turned off");
-    if (!decisions.chooses("epilogue of " + gemm, "fused", "apart"))
+    if (!decide("epilogue", here, {"fused"}))
       return refuse(id, kDoesNotPay);
   }
 
@@ -56,8 +71,7 @@ LogicalResult Joiner::joinSection(NodeId id, SectionId section,
     return refuse(id, evaluator.getRefusal());
   if (std::optional<unsigned> merged = evaluator.getMergedAccumulators();
       merged > 2u &&
-      !decisions.chooses(std::to_string(*merged) + " accumulators of " + gemm,
-                         "merged", "apart"))
+      !decide(Twine(*merged) + " accumulators", here, {"merged"}))
     return refuse(id, kDoesNotPay);
 
   if (node.is(Node::Kind::Reduction))
@@ -117,14 +131,13 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
     return refuse(id,
                   "an epilogue reduces only f32, by sum, product, max or min");
 
-  std::string gemm = graph.describeGemm(*here.gemm);
   if (!isAlongRow) {
     bool spansRows = !reduced.dependsOn(Axis::Batch) &&
                      !reduced.dependsOn(Axis::Column) &&
                      !kept.dependsOn(Axis::Row);
     if (!spansRows && node.getCount() != 1)
       return refuse(id, "it reduces neither along rows nor along columns");
-    if (!decisions.chooses("column reduction of " + gemm, "partials", "apart"))
+    if (!decide("column reduction", here, {"partials"}))
       return refuse(id, kDoesNotPay);
     return leavePartials(id, section, kept, value,
                          spansRows ? Span::Rows : Span::All, evaluator);
@@ -154,14 +167,14 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
     return refuse(id, value->lastCombined == here.kernel
                           ? kNeedsPartials
                           : evaluator.getRefusal());
-  options.push_back("apart");
-  StringRef strategy = decisions.decide(
-      (spansRow ? "row reduction of " : "group reduction of ") + gemm +
-          (node.scalesLaterGemm ? " for a later GEMM" : ""),
-      options);
-  if (strategy == "apart")
+  std::optional<StringRef> strategy =
+      decide(node.scalesLaterGemm ? "deferred row scale"
+             : spansRow           ? "row reduction"
+                                  : "group reduction",
+             here, options);
+  if (!strategy)
     return refuse(id, kDoesNotPay);
-  if (strategy == "partials")
+  if (*strategy == "partials")
     return leavePartials(id, section, kept, value, Span::Columns, evaluator);
   evaluator.commit(section, demand);
   setHome(id, {section, kept, graph.pool.get(inTile)});

@@ -13,7 +13,7 @@ class Joiner {
 public:
   Joiner(Plan &plan, Decisions &decisions, bool fusesEpilogues)
       : plan(plan), graph(plan.graph), decisions(decisions),
-        fusesEpilogues(fusesEpilogues) {}
+        fusesEpilogues(fusesEpilogues), isUsedWhole(graph.findUsedWhole()) {}
 
   /// Tries to compute a node in the home of one of `anchors`, which are Reads
   /// that it makes. On failure the node's plan may gain a refusal.
@@ -32,6 +32,10 @@ private:
   LogicalResult leavePartials(NodeId id, SectionId section,
                               const IndexExpr &placement, const Scalar *value,
                               Span span, Evaluator &evaluator);
+  /// Decides between `options` and keeping the op out of the GEMM's kernel, for
+  /// which it returns nothing.
+  std::optional<StringRef> decide(const Twine &subject, const Section &section,
+                                  SmallVector<StringRef> options);
   void setHome(NodeId id, Home home);
   LogicalResult refuse(NodeId id, StringRef reason);
 
@@ -39,6 +43,7 @@ private:
   Graph &graph;
   Decisions &decisions;
   bool fusesEpilogues;
+  std::vector<bool> isUsedWhole;
   /// For each Load and Combine, the last kernel with no GEMM that has it.
   DenseMap<const Scalar *, SectionId> lastReader;
 };

@@ -176,7 +176,7 @@ void Planner::addGemmKernel(ArrayRef<NodeId> gemms) {
   std::optional<Kernel> kernel = matchPrologue(plan, first);
   if (!kernel ||
       !decisions.chooses("row statistics for " + graph.describeGemm(gemms[0]),
-                         "in the main loop", "apart",
+                         "in the main loop", kApart,
                          rows.isStatic() &&
                              rows.getFactor() <= kMaxRowsForPrologue))
     kernel = Kernel{.lhs = load(first.lhs)};
@@ -210,7 +210,7 @@ void Planner::visitGemms(ArrayRef<NodeId> gemms) {
     std::string key = "left operand of " + graph.describeGemm(group.front());
     for (NodeId other : group.drop_front())
       key += " and N " + graph[other].domain.column.str();
-    if (group.size() == 1 || decisions.chooses(key, "shared", "apart")) {
+    if (group.size() == 1 || decisions.chooses(key, "shared", kApart)) {
       addGemmKernel(group);
       continue;
     }

@@ -35,7 +35,8 @@ public:
   }
 
   Price price(const FusionChoices &choices);
-  bool isBetter(const Price &a, const Price &b) const;
+  /// Whether `a`, which takes `option`, beats `b`.
+  bool isBetter(const Price &a, const Price &b, StringRef option) const;
 
 private:
   std::optional<double> getTimeUs(const KernelSummary &kernel);
@@ -77,10 +78,11 @@ Price Pricer::price(const FusionChoices &choices) {
   return price;
 }
 
-bool Pricer::isBetter(const Price &a, const Price &b) const {
+bool Pricer::isBetter(const Price &a, const Price &b, StringRef option) const {
   if (a.illegal != b.illegal)
     return a.illegal < b.illegal;
-  if (options.goal == FusionGoal::Max && a.launches != b.launches)
+  if (options.goal == FusionGoal::Max &&
+      (a.launches != b.launches || option == kApart))
     return a.launches < b.launches;
   return a.timeUs + kMinGainUs < b.timeUs;
 }
@@ -112,7 +114,8 @@ FusionChoices fusion::searchChoices(const Graph &graph,
       FusionChoices changed = choices;
       changed[decision.key] = option;
       ++plans;
-      if (Price price = pricer.price(changed); pricer.isBetter(price, best)) {
+      if (Price price = pricer.price(changed);
+          pricer.isBetter(price, best, option)) {
         best = std::move(price);
         choices = std::move(changed);
       }

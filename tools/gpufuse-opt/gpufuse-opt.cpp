@@ -35,6 +35,8 @@ int main(int argc, char **argv) {
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "Fuses tensor ops into GPU kernels\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  // Foreign ops pass through, whatever their dialect.
+  config.allowUnregisteredDialects(true);
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(
         MlirOptMain(argc, argv, inputPath, outputPath, registry));
