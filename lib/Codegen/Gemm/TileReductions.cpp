@@ -71,8 +71,14 @@ static std::string emitSourceColumn(ArrayRef<int32_t> sources) {
       return sources[column] == rule(column);
     });
   };
-  if (llvm::isPowerOf2_32(group) && follows([&](int c) { return c ^ first; }))
-    return substitute("return c ^ $0;", first);
+  // Swapping or repeating halves, quarters and so on works on the bits of c.
+  int ignored = 0;
+  for (int bit = 1; bit < group; bit *= 2)
+    ignored |= sources[bit] == first ? bit : 0;
+  if (llvm::isPowerOf2_32(group) &&
+      follows([&](int c) { return (c & ~ignored) ^ first; }))
+    return ignored ? substitute("return (c & ~$0) ^ $1;", ignored, first)
+                   : substitute("return c ^ $0;", first);
   if (follows([&](int c) { return (c + first) % group; }))
     return substitute("return c / $0 * $0 + (c + $1) % $0;", group, first);
   auto numbers =
