@@ -26,7 +26,7 @@ std::string getDigest(const CacheKey &key) {
   return getDigest(text);
 }
 
-std::string_view getName(Source source) {
+std::string_view getName(Provenance source) {
   constexpr std::string_view kNames[] = {"simulated", "modelled", "measured"};
   return kNames[static_cast<int>(source)];
 }

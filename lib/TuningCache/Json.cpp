@@ -49,9 +49,10 @@ CacheKey readKey(const Json &json) {
   return key;
 }
 
-Source readSource(const Json &json) {
+Provenance readSource(const Json &json) {
   auto name = json.get<std::string>();
-  for (Source source : {Source::Simulated, Source::Modelled, Source::Measured})
+  for (Provenance source :
+       {Provenance::Simulated, Provenance::Modelled, Provenance::Measured})
     if (getName(source) == name)
       return source;
   throw std::invalid_argument("unknown source '" + name + "'");

@@ -18,12 +18,13 @@ namespace {
 
 using Mode = TuningCache::Mode;
 
-CacheEntry makeEntry(const std::string &sizes, Source source = Source::Measured,
+CacheEntry makeEntry(const std::string &sizes,
+                     Provenance source = Provenance::Measured,
                      double timeUs = 10) {
   return {.key = {"kernel", "abc", "f16", "def", sizes, "default", "h100", "1"},
           .choice = "tile=128x128x64",
           .source = source,
-          .timer = source == Source::Modelled ? "model" : "cupti",
+          .timer = source == Provenance::Modelled ? "model" : "cupti",
           .trials = 12,
           .before = {12.5, 1e12, 0.5},
           .after = {timeUs, 1.25e12, std::nullopt}};
@@ -101,12 +102,12 @@ TEST_F(TuningCacheTest, AMissNamesThePartThatChanged) {
 }
 
 TEST_F(TuningCacheTest, MeasuredOutranksModelledWhateverTheTime) {
-  EXPECT_EQ(store(makeEntry("a", Source::Simulated, 0.1)), 1);
-  EXPECT_EQ(store(makeEntry("a", Source::Modelled, 1)), 1);
-  EXPECT_EQ(store(makeEntry("a", Source::Measured, 50)), 1);
-  EXPECT_EQ(store(makeEntry("a", Source::Modelled, 1)), 0);
-  EXPECT_EQ(store(makeEntry("a", Source::Measured, 51)), 0);
-  EXPECT_EQ(store(makeEntry("a", Source::Measured, 49)), 1);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Simulated, 0.1)), 1);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Modelled, 1)), 1);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Measured, 50)), 1);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Modelled, 1)), 0);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Measured, 51)), 0);
+  EXPECT_EQ(store(makeEntry("a", Provenance::Measured, 49)), 1);
 }
 
 TEST_F(TuningCacheTest, TiesDoNotDependOnOrder) {
@@ -118,7 +119,7 @@ TEST_F(TuningCacheTest, TiesDoNotDependOnOrder) {
 }
 
 TEST_F(TuningCacheTest, ExportIsStableAndImportsBack) {
-  std::vector entries = {makeEntry("a", Source::Modelled, 1.0 / 3),
+  std::vector entries = {makeEntry("a", Provenance::Modelled, 1.0 / 3),
                          makeEntry("b")};
   std::string text = exportEntries(entries);
   EXPECT_EQ(exportEntries({entries[1], entries[0]}), text);
@@ -133,15 +134,16 @@ TEST_F(TuningCacheTest, ExportIsStableAndImportsBack) {
 }
 
 TEST_F(TuningCacheTest, PruneDropsEntriesAndTrials) {
-  store(makeEntry("a", Source::Modelled));
+  store(makeEntry("a", Provenance::Modelled));
   store(makeEntry("b"));
   TuningCache cache = open();
-  StoredTrial trial{makeEntry("b").key, "tile=64x64x64", Source::Measured, "1"};
+  StoredTrial trial{makeEntry("b").key, "tile=64x64x64", Provenance::Measured,
+                    "1"};
   ASSERT_TRUE(cache.addTrials({&trial, 1}).ok());
   EXPECT_EQ(cache.getTrials().value(), std::vector{trial});
 
   auto isModelled = [](auto &entry) {
-    return entry.source == Source::Modelled;
+    return entry.source == Provenance::Modelled;
   };
   EXPECT_EQ(cache.prune(isModelled).value(), 1);
   EXPECT_EQ(cache.getEntries().value(), std::vector{makeEntry("b")});

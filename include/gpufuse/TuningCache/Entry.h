@@ -67,9 +67,9 @@ std::string getDigest(const CacheKey &key);
 
 /// Where a figure came from, least trusted first: the simulator's clock says
 /// less about a GPU than the model does.
-enum class Source : uint8_t { Simulated, Modelled, Measured };
+enum class Provenance : uint8_t { Simulated, Modelled, Measured };
 
-std::string_view getName(Source source);
+std::string_view getName(Provenance source);
 
 struct Performance {
   double timeUs = 0;
@@ -84,7 +84,7 @@ struct CacheEntry {
   CacheKey key;
   /// A configuration as `--config` spells it, or a plan's choices.
   std::string choice;
-  Source source = Source::Modelled;
+  Provenance source = Provenance::Modelled;
   /// What gave the figures: "events+cupti", "events" or "model".
   std::string timer;
   int trials = 0;

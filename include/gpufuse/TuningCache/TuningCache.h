@@ -28,7 +28,7 @@ struct CacheLookup {
 struct StoredTrial {
   CacheKey key;
   std::string choice;
-  Source source = Source::Measured;
+  Provenance source = Provenance::Measured;
   /// The outcome, in the tuner's own words.
   std::string record;
 
