@@ -31,8 +31,7 @@ struct GpufuseSimSettings {
   /// 0 turns off progress and the long-job warning on stderr.
   /// GPUFUSE_SIM_PROGRESS.
   int32_t progress;
-  /// Decides the order of warps and blocks, and the errors of approximate
-  /// instructions. GPUFUSE_SIM_SEED.
+  /// Decides the order of warps and blocks. GPUFUSE_SIM_SEED.
   uint64_t seed;
   /// If not 0, a launch runs only this many blocks from the end of its grid,
   /// rounded up to whole clusters. Memory that nothing touches takes no room,

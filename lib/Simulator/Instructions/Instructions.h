@@ -1,0 +1,39 @@
+//===- Instructions.h - The instruction set, by family ----------*- C++ -*-===//
+
+#ifndef GPUFUSE_SIMULATOR_INSTRUCTIONS_INSTRUCTIONS_H
+#define GPUFUSE_SIMULATOR_INSTRUCTIONS_INSTRUCTIONS_H
+
+#include "Decode/Decoder.h"
+
+namespace gpufuse::sim {
+
+void addIntegerInstructions(InstructionTable &table);
+void addBitInstructions(InstructionTable &table);
+void addFloatInstructions(InstructionTable &table);
+void addApproximateInstructions(InstructionTable &table);
+void addCompareInstructions(InstructionTable &table);
+void addConvertInstructions(InstructionTable &table);
+void addMoveInstructions(InstructionTable &table);
+void addControlInstructions(InstructionTable &table);
+void addLoadStoreInstructions(InstructionTable &table);
+void addAtomicInstructions(InstructionTable &table);
+void addBarrierInstructions(InstructionTable &table);
+void addMbarrierInstructions(InstructionTable &table);
+void addAsyncCopyInstructions(InstructionTable &table);
+void addMmaInstructions(InstructionTable &table);
+void addWgmmaInstructions(InstructionTable &table);
+
+// Opcodes whose first word belongs to another family.
+
+/// add, mul and the others that integers have too.
+void decodeFloatArithmetic(Decoder &d, Type type);
+/// div.approx, div.full, and the approximate rcp and sqrt.
+void decodeApproximate(Decoder &d, Type type, bool hasFullRange = false);
+/// After `cp` and `.async.bulk`.
+void decodeBulkCopy(Decoder &d, bool reduces);
+/// After `st` or `red`, and `.async`.
+void decodeAsyncStore(Decoder &d);
+
+} // namespace gpufuse::sim
+
+#endif // GPUFUSE_SIMULATOR_INSTRUCTIONS_INSTRUCTIONS_H

@@ -1,0 +1,31 @@
+//===- Mbarrier.h - What asynchronous copies need of mbarriers --*- C++ -*-===//
+
+#ifndef GPUFUSE_SIMULATOR_INSTRUCTIONS_MBARRIER_H
+#define GPUFUSE_SIMULATOR_INSTRUCTIONS_MBARRIER_H
+
+#include "Decode/Decoder.h"
+#include "Machine/Memory.h"
+
+namespace gpufuse::sim {
+
+/// An mbarrier that a lane may use.
+struct MbarrierRef {
+  /// Checks that it was initialized, and that the lane can know so.
+  static MbarrierRef find(Warp &warp, unsigned lane, Space space,
+                          uint64_t address);
+
+  void arrive(uint32_t count, Ordering ordering) const;
+  /// Adds a pending copy that will signal the barrier.
+  void addCopy(uint32_t bytes) const;
+  /// Has the accessor act for the copy added last.
+  void attribute(Accessor &accessor) const;
+
+  Warp &warp;
+  unsigned lane;
+  Place place;
+  Mbarrier &state;
+};
+
+} // namespace gpufuse::sim
+
+#endif // GPUFUSE_SIMULATOR_INSTRUCTIONS_MBARRIER_H

@@ -1,0 +1,69 @@
+//===- Mma.cpp - mma.sync -------------------------------------------------===//
+
+#include "Instructions/FloatFormats.h"
+#include "Instructions/TensorCore.h"
+
+namespace gpufuse::sim {
+namespace {
+
+struct Mma {
+  void operator()(Warp &warp, LaneMask lanes) const {
+    if (lanes != kAllLanes)
+      warp.report(Finding::Undefined, "needs a whole warp");
+    TileA tileA;
+    TileB tileB;
+    tileA.load(warp, a, formatA);
+    tileB.load(warp, b, formatB);
+    TileD tile = loadTile(warp, c);
+    // Later cards widen fp8 for this instruction. Ada's tensor cores take it as
+    // Hopper's do for wgmma.
+    bool isCoarse = formatA >= FloatFormat::E4M3 &&
+                    warp.launch->environment.card.computeCapability == 89;
+    multiplyAccumulate(tile, tileA, tileB, depth,
+                       isCoarse ? kFp8FractionBits : kSingleFractionBits);
+    storeTile(warp, d, tile);
+    warp.launch->result.counts.tensorFlops += uint64_t(2) * 16 * 8 * depth;
+  }
+
+  unsigned depth;
+  FloatFormat formatA, formatB;
+  std::vector<Reg> d, a, b, c;
+};
+
+unsigned countAccumulatorRegisters(Decoder &d, Type type) {
+  d.require(type.is(FloatFormat::F32) || type.is(FloatFormat::F16),
+            "only float accumulators are supported");
+  return type.is(FloatFormat::F32) ? 4 : 2;
+}
+
+void decodeMma(Decoder &d) {
+  d.expect({"sync", "aligned"});
+  int shape = d.takeOneOf({"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
+  d.require(shape >= 0, "only m16n8 shapes are supported");
+  d.expect({"row", "col"});
+  Type typeD = d.takeType(), typeA = d.takeType(), typeB = d.takeType();
+  Type typeC = d.takeType();
+  Mma op = {4u << shape, typeA.format, typeB.format};
+  // A register of B holds 16 bytes of each column.
+  unsigned pieces = op.depth * typeA.bits / 128;
+  d.require(typeA.isFloat() && typeB.isFloat() && typeA.bits == typeB.bits &&
+                !typeA.packed && !typeB.packed && !typeA.is(FloatFormat::F32) &&
+                !typeB.is(FloatFormat::F32) && typeA.bits <= 32 &&
+                (pieces == 1 || pieces == 2),
+            "unexpected operand types");
+  d.requireTarget(typeA.bits == 8 ? 89 : 80);
+  op.d = d.results(kB32, countAccumulatorRegisters(d, typeD));
+  op.a = d.sources(kB32, 2 * pieces);
+  op.b = d.sources(kB32, pieces);
+  op.c = d.sources(kB32, countAccumulatorRegisters(d, typeC));
+  d.convergeAligned();
+  d.emit(
+      InstructionClass::TensorCore,
+      [op = d.attach(op)](Warp &warp, LaneMask lanes) { (*op)(warp, lanes); });
+}
+
+} // namespace
+
+void addMmaInstructions(InstructionTable &table) { table["mma"] = decodeMma; }
+
+} // namespace gpufuse::sim

@@ -1,0 +1,237 @@
+//===- Move.cpp - Moves, address conversions and exchanges of lanes -------===//
+
+#include "Instructions/Lanewise.h"
+#include "Machine/Memory.h"
+
+#include <algorithm>
+
+namespace gpufuse::sim {
+
+using ptx::Operand;
+constexpr auto kMove = InstructionClass::Move;
+
+/// `mov whole, {parts}` and `mov {parts}, whole`.
+static void decodeRepack(Decoder &d, Type type, const Operand &to,
+                         const Operand &from) {
+  bool packs = from.kind == Operand::Vector;
+  const std::vector<Operand> &elements = (packs ? from : to).elements;
+  unsigned count = elements.size();
+  d.require((count == 1 || count == 2 || count == 4) &&
+                type.bits / count >= 8 && type.bits / count <= 32,
+            "unexpected vector");
+  Type part = {Type::Bits, uint8_t(type.bits / count)};
+  Reg whole = packs ? d.result(to, type) : d.source(from, type);
+  std::array<Reg, 4> parts = {};
+  for (unsigned i = 0; i < count; ++i)
+    parts[i] =
+        packs ? d.source(elements[i], part) : d.result(elements[i], part);
+  unsigned bits = part.bits;
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    Row rows[2] = {};
+    for (unsigned i = 0; i < count; ++i) {
+      unsigned row = i * bits / 32, shift = i * bits % 32;
+      const Row &source = warp.rows[packs ? parts[i] : whole + row];
+      if (packs)
+        for (unsigned lane = 0; lane < kWarpSize; ++lane)
+          rows[row][lane] |= (source[lane] & ~0u >> (32 - bits)) << shift;
+      else
+        writeLanes(warp, parts[i], lanes,
+                   [&](unsigned lane) { return source[lane] >> shift; });
+    }
+    for (unsigned row = 0; packs && row * 32 < count * bits; ++row)
+      warp.write(whole + row, rows[row], lanes);
+  });
+}
+
+static void decodeMove(Decoder &d) {
+  Type type = d.takeType();
+  const Operand &to = d.next(), &from = d.next();
+  if (to.kind == Operand::Vector || from.kind == Operand::Vector)
+    return decodeRepack(d, type, to, from);
+  Reg result = d.result(to, type);
+  // Time stands still, so a kernel's own time limit never hides a deadlock.
+  bool readsTime = from.name == "%clock" || from.name == "%clock64" ||
+                   from.name == "%globaltimer";
+  Reg source = readsTime ? d.getBuilder().getLiteral(0, type.bits)
+                         : d.source(from, type);
+  d.markCopy();
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    warp.write(result, warp.rows[source], lanes);
+    if (type.bits > 32)
+      warp.write(result + 1, warp.rows[source + 1], lanes);
+  });
+}
+
+static void decodeConvertAddress(Decoder &d) {
+  bool leavesGeneric = d.take("to");
+  Space space = d.takeSpace();
+  d.require(space != Space::Generic && d.take("u64"));
+  uint64_t base = getWindowBase(space);
+  emitLanewise(d, kMove, [=](uint64_t address) {
+    return leavesGeneric ? address - base : address + base;
+  });
+}
+
+static void decodeIsSpace(Decoder &d) {
+  Space space = d.takeSpace();
+  d.require(space != Space::Generic && space != Space::Constant);
+  Reg result = d.result(kPredicate), source = d.source(kB64);
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    writeLanes(warp, result, lanes, [&](unsigned lane) {
+      auto address = getLane<uint64_t>(warp.row(source), lane);
+      uint32_t owner = uint32_t(address) >> kRankShift;
+      return (address ^ getWindowBase(space)) >> kWindowShift == 0 &&
+             (space != Space::Shared || owner == 0 ||
+              owner == warp.block->rank + 1);
+    });
+  });
+}
+
+static void decodeMapAddress(Decoder &d) {
+  d.requireTarget(90);
+  d.reportForm();
+  d.take("shared::cluster");
+  Type type = d.takeType();
+  d.require(type.bits >= 32, "unexpected type");
+  withBits(d, type, [&]<typename T>(T) {
+    emitLanewise(d, kMove, [](T address, uint32_t rank) {
+      uint32_t owner = std::min(rank, 254u) + 1;
+      return T((address & ~T(~kSharedOffsetMask)) | owner << kRankShift);
+    });
+  });
+}
+
+static void decodeGetRank(Decoder &d) {
+  d.take("shared::cluster");
+  Type type = d.takeType();
+  Reg result = d.result(kB32), address = d.source(type);
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    writeLanes(warp, result, lanes, [&](unsigned lane) {
+      uint32_t owner = warp.rows[address][lane] >> kRankShift;
+      return owner ? owner - 1 : warp.block->rank;
+    });
+  });
+}
+
+static void decodeCreatePolicy(Decoder &d) {
+  d.takeOneOf({"fractional", "range", "cvt"});
+  d.take("L2");
+  d.takeSpace();
+  d.takeCacheHints();
+  Reg result = d.result(d.takeType());
+  while (d.hasOperand())
+    d.next();
+  d.emit(kMove,
+         [=](Warp &warp, LaneMask lanes) { warp.write(result, {}, lanes); });
+}
+
+static void decodeShuffle(Decoder &d) {
+  enum Mode { Up, Down, Butterfly, Index };
+  d.expect({"sync", "b32"});
+  int mode = d.takeOneOf({"up", "down", "bfly", "idx"});
+  d.require(mode >= 0);
+  auto [result, inRange] = d.resultPair(kB32);
+  Reg value = d.source(kB32), offsets = d.source(kB32), limits = d.source(kB32);
+  d.convergeMembers();
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    Row values, valid;
+    for (int lane = 0; lane < int(kWarpSize); ++lane) {
+      int offset = int(warp.rows[offsets][lane] & 31);
+      int segment = int(warp.rows[limits][lane] >> 8 & 31);
+      int limit =
+          (lane & segment) | int(warp.rows[limits][lane] & 31 & ~segment);
+      int from = mode == Up          ? lane - offset
+                 : mode == Down      ? lane + offset
+                 : mode == Butterfly ? lane ^ offset
+                                     : (lane & segment) | (offset & ~segment);
+      valid[lane] = mode == Up ? from >= limit : from <= limit;
+      from = valid[lane] ? from : lane;
+      // What an inactive lane gives is undefined.
+      values[lane] = lanes >> from & 1 ? warp.rows[value][from] : ~0u;
+    }
+    warp.write(result, values, lanes);
+    if (inRange != kNoReg)
+      warp.write(inRange, valid, lanes);
+  });
+}
+
+static void decodeVote(Decoder &d) {
+  enum Mode { All, Any, Uniform, Ballot };
+  d.expect({"sync"});
+  int mode = d.takeOneOf({"all", "any", "uni", "ballot"});
+  d.require(mode >= 0);
+  Reg result = d.result(d.takeType()), votes = d.source(kPredicate);
+  Reg members = d.convergeMembers();
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    LaneMask ballot = getTrueLanes(warp.rows[votes]);
+    writeLanes(warp, result, lanes, [&](unsigned lane) -> uint32_t {
+      LaneMask voters = warp.rows[members][lane] & lanes,
+               ayes = ballot & voters;
+      return mode == Ballot ? ayes
+             : mode == Any  ? ayes != 0
+                            : ayes == voters || (mode == Uniform && ayes == 0);
+    });
+  });
+}
+
+static void decodeMatch(Decoder &d) {
+  int mode = d.takeOneOf({"any", "all"});
+  Type type = d.takeType();
+  d.require(mode >= 0 && d.take("sync") && type.bits >= 32);
+  auto [result, allMatch] = d.resultPair(kB32);
+  Reg value = d.source(type), members = d.convergeMembers();
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    Row matches = {}, unanimous = {};
+    for (unsigned lane : Lanes(lanes)) {
+      LaneMask group = warp.rows[members][lane] & lanes;
+      for (unsigned other : Lanes(group))
+        matches[lane] |= LaneMask(getBits(warp.row(value), other, type.bits) ==
+                                  getBits(warp.row(value), lane, type.bits))
+                         << other;
+      unanimous[lane] = matches[lane] == group;
+      if (mode == 1 && !unanimous[lane])
+        matches[lane] = 0;
+    }
+    warp.write(result, matches, lanes);
+    if (allMatch != kNoReg)
+      warp.write(allMatch, unanimous, lanes);
+  });
+}
+
+static void decodeElect(Decoder &d) {
+  d.requireTarget(90);
+  d.expect({"sync"});
+  auto [leader, isLeader] = d.resultPair(kB32);
+  d.require(isLeader != kNoReg, "expected d|p");
+  Reg members = d.convergeMembers();
+  d.emit(InstructionClass::Synchronization, [=](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : Lanes(lanes)) {
+      unsigned elected = *Lanes(warp.rows[members][lane] & lanes);
+      warp.rows[leader][lane] = elected;
+      warp.rows[isLeader][lane] = lane == elected;
+    }
+  });
+}
+
+static void decodeActiveMask(Decoder &d) {
+  Reg result = d.result(d.takeType());
+  d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    writeLanes(warp, result, lanes, [=](unsigned) { return lanes; });
+  });
+}
+
+void addMoveInstructions(InstructionTable &table) {
+  table["mov"] = decodeMove;
+  table["cvta"] = decodeConvertAddress;
+  table["isspacep"] = decodeIsSpace;
+  table["mapa"] = decodeMapAddress;
+  table["getctarank"] = decodeGetRank;
+  table["createpolicy"] = decodeCreatePolicy;
+  table["shfl"] = decodeShuffle;
+  table["vote"] = decodeVote;
+  table["match"] = decodeMatch;
+  table["elect"] = decodeElect;
+  table["activemask"] = decodeActiveMask;
+}
+
+} // namespace gpufuse::sim

@@ -1,0 +1,160 @@
+//===- TensorCore.cpp - The arithmetic and layouts of mma and wgmma -------===//
+
+#include "Instructions/TensorCore.h"
+
+#include "Instructions/FloatFormats.h"
+
+namespace gpufuse::sim {
+
+using Floats = float __attribute__((vector_size(32)));
+using Integers = int32_t __attribute__((vector_size(32)));
+using Shorts = uint16_t __attribute__((vector_size(16)));
+using Halves = _Float16 __attribute__((vector_size(16)));
+
+constexpr unsigned kPieceBytes = 16;
+
+static const std::array<float, 256> &getFp8Values(FloatFormat format) {
+  static const auto tables = [] {
+    std::array<std::array<float, 256>, 2> values;
+    for (unsigned bits = 0; bits < 256; ++bits) {
+      values[0][bits] = float(decodeFloat(FloatFormat::E4M3, bits));
+      values[1][bits] = float(decodeFloat(FloatFormat::E5M2, bits));
+    }
+    return values;
+  }();
+  return tables[format == FloatFormat::E5M2];
+}
+
+template <typename T>
+static T read(const void *from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <typename T>
+static void write(void *to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+void widenElements(FloatFormat format, const void *elements, unsigned bytes,
+                   float *widened) {
+  const auto *from = static_cast<const uint8_t *>(elements);
+  if (format == FloatFormat::F16) {
+    for (unsigned at = 0; at < bytes; at += kPieceBytes)
+      write(widened + at / 2,
+            __builtin_convertvector(read<Halves>(from + at), Floats));
+  } else if (format == FloatFormat::BF16) {
+    for (unsigned at = 0; at < bytes; at += kPieceBytes)
+      write(widened + at / 2,
+            __builtin_convertvector(read<Shorts>(from + at), Integers) << 16);
+  } else if (format == FloatFormat::TF32) {
+    for (unsigned at = 0; at < bytes; at += 4)
+      write(widened + at / 4, read<uint32_t>(from + at) & 0xFFFFE000);
+  } else {
+    const std::array<float, 256> &values = getFp8Values(format);
+    for (unsigned at = 0; at < bytes; ++at)
+      widened[at] = values[from[at]];
+  }
+}
+
+/// Calls `place(piece, element, piece size, value)` for a register of A or B.
+template <unsigned PieceSize, typename Place>
+static void unpack(const Row &reg, FloatFormat format, Place place) {
+  float widened[8][PieceSize];
+  widenElements(format, &reg, sizeof reg, widened[0]);
+  for (unsigned piece = 0; piece < 8; ++piece)
+    for (unsigned element = 0; element < PieceSize; ++element)
+      place(piece, element, PieceSize, widened[piece][element]);
+}
+
+template <typename Place>
+static void unpack(const Row &reg, FloatFormat format, Place place) {
+  format == FloatFormat::TF32   ? unpack<4>(reg, format, place)
+  : format <= FloatFormat::BF16 ? unpack<8>(reg, format, place)
+                                : unpack<16>(reg, format, place);
+}
+
+void TileA::load(const Warp &warp, std::span<const Reg> registers,
+                 FloatFormat format) {
+  for (unsigned i = 0; i < registers.size(); ++i)
+    unpack(warp.rows[registers[i]], format,
+           [&](size_t row, size_t k, size_t pieceSize, float value) {
+             values[row + i % 2 * 8][k + i / 2 * pieceSize] = value;
+           });
+}
+
+void TileB::load(const Warp &warp, std::span<const Reg> registers,
+                 FloatFormat format) {
+  for (unsigned i = 0; i < registers.size(); ++i)
+    unpack(warp.rows[registers[i]], format,
+           [&](size_t column, size_t k, size_t pieceSize, float value) {
+             values[k + i * pieceSize][column] = value;
+           });
+}
+
+TileD loadTile(const Warp &warp, std::span<const Reg> registers) {
+  if (registers.size() == 4)
+    return {warp.rows[registers[0]], warp.rows[registers[1]],
+            warp.rows[registers[2]], warp.rows[registers[3]]};
+  TileD tile;
+  for (unsigned i = 0; i < 4; ++i)
+    for (unsigned lane = 0; lane < kWarpSize; ++lane)
+      setLane(&tile[i], lane,
+              widenF16(warp.rows[registers[i / 2]][lane] >> i % 2 * 16));
+  return tile;
+}
+
+void storeTile(Warp &warp, std::span<const Reg> registers, const TileD &tile) {
+  for (unsigned i = 0; i < registers.size(); ++i) {
+    if (registers.size() == 4) {
+      warp.rows[registers[i]] = tile[i];
+      continue;
+    }
+    for (unsigned lane = 0; lane < kWarpSize; ++lane)
+      warp.rows[registers[i]][lane] =
+          narrowToF16(getLane<float>(&tile[2 * i], lane)) |
+          uint32_t(narrowToF16(getLane<float>(&tile[2 * i + 1], lane))) << 16;
+  }
+}
+
+/// Adds eight values in place, rounding toward zero.
+static void addTruncating(uint32_t *target, Floats addend, int32_t keptBits) {
+  auto old = read<Floats>(target);
+  Floats sum = old + addend, part = sum - old;
+  Floats error = (old - (sum - part)) + (addend - part);
+  // A true comparison is -1, which steps the magnitude down.
+  Integers overshoots = ((error < 0) & (sum > 0)) | ((error > 0) & (sum < 0));
+  write(target, (std::bit_cast<Integers>(sum) + overshoots) & keptBits);
+}
+
+void multiplyAccumulate(TileD &d, const TileA &a, const TileB &b,
+                        unsigned depth, unsigned fractionBits, float sign) {
+  auto keptBits = int32_t(~0u << (kSingleFractionBits - fractionBits));
+  for (size_t half = 0; half < 2; ++half) {
+    Floats sums[8] = {};
+    for (unsigned k = 0; k < depth; ++k) {
+      // The products are exact, so fusing changes nothing.
+#pragma clang fp contract(fast)
+      auto columns = read<Floats>(b.values[k]);
+#pragma GCC unroll 8
+      for (unsigned row = 0; row < 8; ++row)
+        sums[row] += a.values[8 * half + row][k] * columns;
+    }
+    // Eight lanes hold two rows: even columns in one register, odd in the next.
+#pragma GCC unroll 4
+    for (size_t row = 0; row < 8; row += 2) {
+      Floats upper = sign * sums[row], lower = sign * sums[row + 1];
+      addTruncating(
+          &d[2 * half].lanes[4 * row],
+          __builtin_shufflevector(upper, lower, 0, 2, 4, 6, 8, 10, 12, 14),
+          keptBits);
+      addTruncating(
+          &d[2 * half + 1].lanes[4 * row],
+          __builtin_shufflevector(upper, lower, 1, 3, 5, 7, 9, 11, 13, 15),
+          keptBits);
+    }
+  }
+}
+
+} // namespace gpufuse::sim

@@ -1,0 +1,64 @@
+//===- TensorCore.h - Arithmetic and layouts of mma and wgmma ---*- C++ -*-===//
+//
+// Both multiply 16 rows of A, 32 bytes deep, by tiles of 8 columns of B. In a
+// fragment, lanes 4g to 4g+3 hold row g of A and D, or column g of B:
+//
+//   A  register 0: row g,   bytes 4t..      register 2: row g,   bytes 16+4t..
+//      register 1: row g+8, bytes 4t..      register 3: row g+8, bytes 16+4t..
+//   B  register 0: bytes 4t..               register 1: bytes 16+4t..
+//   D  registers 0, 1: row g, columns 2t, 2t+1    registers 2, 3: row g+8
+//
+// where t is the lane within its four. So a register of A or B, read across the
+// lanes, is eight 16-byte pieces of eight rows.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_SIMULATOR_INSTRUCTIONS_TENSORCORE_H
+#define GPUFUSE_SIMULATOR_INSTRUCTIONS_TENSORCORE_H
+
+#include "Machine/State.h"
+
+namespace gpufuse::sim {
+
+constexpr unsigned kMaxDepth = 32;
+
+/// Widens `bytes` of elements, a multiple of 16.
+void widenElements(FloatFormat format, const void *elements, unsigned bytes,
+                   float *widened);
+
+/// 16 rows of A.
+struct TileA {
+  /// `registers` are 2 or 4.
+  void load(const Warp &warp, std::span<const Reg> registers,
+            FloatFormat format);
+
+  alignas(32) float values[16][kMaxDepth];
+};
+
+/// 8 columns of B.
+struct TileB {
+  /// `registers` are 1 or 2.
+  void load(const Warp &warp, std::span<const Reg> registers,
+            FloatFormat format);
+
+  alignas(32) float values[kMaxDepth][8];
+};
+
+/// A 16x8 tile of C or D as four f32 fragments.
+using TileD = std::array<Row, 4>;
+
+/// `registers` are four of f32, or two of f16x2.
+TileD loadTile(const Warp &warp, std::span<const Reg> registers);
+void storeTile(Warp &warp, std::span<const Reg> registers, const TileD &tile);
+
+/// How many fraction bits an accumulator keeps.
+constexpr unsigned kSingleFractionBits = 23, kFp8FractionBits = 13;
+
+/// D += sign * A B. The products are summed in f32, and their sum is added to D
+/// with truncation, as tensor cores do.
+void multiplyAccumulate(TileD &d, const TileA &a, const TileB &b,
+                        unsigned depth, unsigned fractionBits, float sign = 1);
+
+} // namespace gpufuse::sim
+
+#endif // GPUFUSE_SIMULATOR_INSTRUCTIONS_TENSORCORE_H

@@ -1,0 +1,337 @@
+//===- Wgmma.cpp - wgmma --------------------------------------------------===//
+//
+// A wgmma is computed when the last of its four warps issues it. It then stays
+// in flight, holding its registers and reading its shared memory, until a
+// wgmma.wait_group covers it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Instructions/FloatFormats.h"
+#include "Instructions/TensorCore.h"
+#include "Machine/Memory.h"
+#include "Machine/TensorMap.h"
+
+#include <charconv>
+
+namespace gpufuse::sim {
+namespace {
+
+constexpr unsigned kGroupWarps = 4;
+constexpr unsigned kChunkBytes = 16;
+constexpr unsigned kMaxColumns = 256;
+
+/// A matrix in shared memory. Its M or N runs over `rows`.
+class SharedMatrix {
+public:
+  SharedMatrix(uint64_t descriptor, bool isRowContiguous)
+      : start(getField(descriptor, 0)), leading(getField(descriptor, 16)),
+        stride(getField(descriptor, 32)), baseOffset(descriptor >> 49 & 7),
+        span(descriptor >> 62 ? 256 >> (descriptor >> 62) : kChunkBytes),
+        isRowContiguous(isRowContiguous) {}
+
+  /// Calls `place(row, k, value)` for each element.
+  template <typename Place>
+  void read(Warp &warp, Accessor &reader, FloatFormat format, unsigned rows,
+            Place place) const {
+    unsigned size = 8 * kChunkBytes / getBitWidth(format);
+    float values[kChunkBytes];
+    auto load = [&](uint32_t address) {
+      uint32_t shift = baseOffset * 128;
+      sim::Place chunk =
+          locate(warp, 0, Space::Shared, swizzle(address - shift, span) + shift,
+                 kChunkBytes, kChunkBytes);
+      track(reader, chunk, kChunkBytes);
+      widenElements(format, chunk.data, kChunkBytes, values);
+    };
+    // Either way a matrix has two chunks for each row.
+    for (unsigned index = 0; index < 2 * rows; ++index) {
+      if (isRowContiguous) {
+        unsigned k = index % 16, chunk = index / 16;
+        load(getMnMajorAddress(chunk, k));
+        for (unsigned i = 0; i < 8; ++i)
+          place(chunk * 8 + i, k, values[i]);
+      } else {
+        unsigned row = index / 2, chunk = index % 2;
+        load(getKMajorAddress(row, chunk));
+        for (unsigned i = 0; i < size; ++i)
+          place(row, chunk * size + i, values[i]);
+      }
+    }
+  }
+
+  /// Below 8.
+  unsigned getMode() const {
+    return 4 * isRowContiguous + std::countr_zero(span / kChunkBytes);
+  }
+  std::string describeMode() const {
+    return concat(isRowContiguous ? "mn/" : "k/",
+                  span == kChunkBytes ? "none" : concat(span, "B"),
+                  baseOffset ? "+offset" : "");
+  }
+
+private:
+  static uint32_t getField(uint64_t descriptor, unsigned shift) {
+    return (descriptor >> shift & 0x3FFF) * kChunkBytes;
+  }
+
+  // The canonical layouts of the PTX ISA, in bytes and before swizzling.
+  uint32_t getKMajorAddress(unsigned row, unsigned chunk) const {
+    return start + row % 8 * span + row / 8 * stride +
+           chunk * (span == kChunkBytes ? leading : kChunkBytes);
+  }
+  uint32_t getMnMajorAddress(unsigned chunk, unsigned k) const {
+    if (span == kChunkBytes)
+      return start + chunk * stride + k % 8 * span + k / 8 * leading;
+    unsigned offset = chunk * kChunkBytes;
+    return start + (offset & (span - 1)) + offset / span * leading +
+           k % 8 * span + k / 8 * stride;
+  }
+
+  uint32_t start, leading, stride, baseOffset, span;
+  bool isRowContiguous;
+};
+
+bool isInFlight(const Warp &warp, const MatrixRegister &reg) {
+  return reg.usedBy > warp.wgmmaCompleted;
+}
+
+[[noreturn]] void reportInFlight(const Warp &warp, const char *verb,
+                                 const MatrixRegister &reg) {
+  warp.report(Finding::Pending, verb,
+              reg.shape ? " an accumulator" : " an A fragment",
+              " of the wgmma at ", warp.launch->kernel.describeLocation(reg.pc),
+              " before a wgmma.wait_group has covered it");
+}
+
+Warpgroup &getWarpgroup(Warp &warp, LaneMask lanes) {
+  unsigned index = warp.index / kGroupWarps;
+  if (lanes != kAllLanes || index >= warp.block->warpgroups.size())
+    warp.report(Finding::Undefined, "needs a whole warpgroup");
+  return warp.block->warpgroups[index];
+}
+
+struct Wgmma {
+  /// Marks registers as held. `shape` is N for accumulators, and 0 for A.
+  void hold(Warp &warp, std::span<const Reg> registers, uint16_t shape,
+            Epoch number) const {
+    for (Reg index : registers) {
+      MatrixRegister &reg = warp.matrixRegisters[index];
+      if (isInFlight(warp, reg) && reg.shape != shape)
+        reportInFlight(warp, "uses", reg);
+      if (reg.accessedAfterFence == warp.wgmmaFences)
+        warp.report(Finding::Pending,
+                    "uses a register with no wgmma.fence since its access at ",
+                    warp.launch->kernel.describeLocation(reg.pc));
+      reg = {.usedBy = number, .pc = warp.pc, .shape = shape};
+    }
+  }
+
+  std::array<uint64_t, 2> getDescriptors(Warp &warp, unsigned lane) const {
+    return {a.empty() ? getLane<uint64_t>(warp.row(descriptorA), lane) : 0,
+            getLane<uint64_t>(warp.row(descriptorB), lane)};
+  }
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    Warpgroup &group = getWarpgroup(warp, lanes);
+    if (warp.wgmmaFences == 0)
+      warp.report(Finding::Pending, "comes before the first wgmma.fence");
+    if (group.arrived == 0) {
+      group.pc = warp.pc;
+      group.descriptors = getDescriptors(warp, 0);
+    }
+    if (group.pc != warp.pc)
+      warp.report(Finding::Undefined, "is not where its warpgroup is, at ",
+                  warp.launch->kernel.describeLocation(group.pc));
+    for (unsigned lane : Lanes(lanes))
+      if (getDescriptors(warp, lane) != group.descriptors)
+        warp.report(Finding::Undefined,
+                    "has descriptors that differ within the warpgroup");
+    hold(warp, a, 0, group.issued + 1);
+    hold(warp, d, columns, group.issued + 1);
+    warp.synchronizeLanes(lanes);
+    if (++group.arrived < kGroupWarps)
+      return warp.sleep({[](const Warp &, uint64_t) {
+        return std::string("the rest of its warpgroup");
+      }});
+    group.arrived = 0;
+    ++group.issued;
+    multiply(warp, group);
+  }
+
+  void multiply(Warp &last, const Warpgroup &group) const {
+    std::span warps(&last - last.index % kGroupWarps, kGroupWarps);
+    Accessor reader(last, kAsyncProxy);
+    reader.setIssuers(warps);
+    reader.delegate(group.agent, group.issued);
+    SharedMatrix matrixA(group.descriptors[0], transposesA);
+    SharedMatrix matrixB(group.descriptors[1], transposesB);
+    TileA tilesA[kGroupWarps];
+    TileB tilesB[kMaxColumns / 8];
+    if (a.empty())
+      matrixA.read(last, reader, formatA, 64,
+                   [&](unsigned m, unsigned k, float x) {
+                     tilesA[m / 16].values[m % 16][k] = x;
+                   });
+    matrixB.read(last, reader, formatB, columns,
+                 [&](unsigned n, unsigned k, float x) {
+                   tilesB[n / 8].values[k][n % 8] = x;
+                 });
+    for (Warp &warp : warps) {
+      TileA &tileA = tilesA[warp.index % kGroupWarps];
+      if (!a.empty())
+        tileA.load(warp, a, formatA);
+      accumulate(warp, tileA, tilesB);
+      warp.isAsleep = false;
+    }
+    Launch &launch = *last.launch;
+    launch.madeProgress = true;
+    launch.result.counts.tensorFlops += uint64_t(2) * 64 * columns * depth;
+    launch.noteMode(last.pc, matrixA.getMode() * 8 + matrixB.getMode(), [&] {
+      return concat("a=", a.empty() ? matrixA.describeMode() : "registers",
+                    " b=", matrixB.describeMode());
+    });
+  }
+
+  void accumulate(Warp &warp, const TileA &tileA, const TileB *tilesB) const {
+    bool keepsD = warp.rows[scaleD][0] & 1;
+    size_t perTile = d.size() * 8 / columns;
+    for (size_t i = 0; i < columns / 8; ++i) {
+      std::span registers(d.data() + i * perTile, perTile);
+      TileD tile = keepsD ? loadTile(warp, registers) : TileD{};
+      multiplyAccumulate(tile, tileA, tilesB[i], depth,
+                         formatA >= FloatFormat::E4M3 ? kFp8FractionBits
+                                                      : kSingleFractionBits,
+                         sign);
+      storeTile(warp, registers, tile);
+    }
+  }
+
+  unsigned columns = 0, depth = 0;
+  FloatFormat formatA, formatB;
+  /// `a` is empty if A is in shared memory.
+  std::vector<Reg> d, a;
+  Reg descriptorA = kNoReg, descriptorB = kNoReg, scaleD = kNoReg;
+  float sign = 1;
+  bool transposesA = false, transposesB = false;
+};
+
+/// Takes the shape and types, and returns how many registers D has.
+unsigned takeSignature(Decoder &d, Wgmma &op) {
+  std::string_view shape = d.takePrefixed("m64n");
+  d.require(!shape.empty(), "expected a shape");
+  const char *depth =
+      std::from_chars(shape.begin() + 4, shape.end(), op.columns).ptr;
+  // The width changes nothing else, so all widths are one form.
+  d.setForm(concat("wgmma.mma_async.sync.aligned.m64nN",
+                   std::string_view(depth, shape.end())));
+  Type typeD = d.takeType(), typeA = d.takeType(), typeB = d.takeType();
+  auto isOperand = [](Type type) {
+    return type.isFloat() && !type.packed && !type.is(FloatFormat::F32) &&
+           type.bits <= 32;
+  };
+  d.require(isOperand(typeA) && isOperand(typeB) && typeA.bits == typeB.bits &&
+                (typeD.is(FloatFormat::F32) || typeD.is(FloatFormat::F16)),
+            "only float types are supported");
+  op.formatA = typeA.format;
+  op.formatB = typeB.format;
+  op.depth = 256 / typeA.bits;
+  d.require(op.columns != 0 && op.columns % 8 == 0 &&
+                op.columns <= kMaxColumns &&
+                std::string_view(depth, shape.end()) == concat("k", op.depth),
+            "unexpected shape");
+  return op.columns / (typeD.is(FloatFormat::F32) ? 2 : 4);
+}
+
+void decodeMultiply(Decoder &d) {
+  Wgmma op;
+  op.d = d.matrixRegisters(takeSignature(d, op));
+  if (d.peek().kind == ptx::Operand::Vector)
+    op.a = d.matrixRegisters(4);
+  else
+    op.descriptorA = d.source(kB64);
+  op.descriptorB = d.source(kB64);
+  op.scaleD = d.source(kPredicate);
+  for (int operand = 0; operand < 2; ++operand) {
+    int64_t scale = d.immediate();
+    d.require(scale == 1 || scale == -1, "a scale must be 1 or -1");
+    op.sign *= float(scale);
+  }
+  if (op.formatA <= FloatFormat::BF16) {
+    op.transposesA = op.a.empty() && d.immediate();
+    op.transposesB = d.immediate();
+  }
+  d.emit(
+      InstructionClass::TensorCore,
+      [op = d.attach(op)](Warp &warp, LaneMask lanes) { (*op)(warp, lanes); });
+}
+
+void waitForGroups(Warp &warp, size_t kept) {
+  std::vector<Epoch> &groups = warp.wgmmaGroups;
+  if (groups.size() <= kept)
+    return;
+  auto end = groups.end() - std::ptrdiff_t(kept);
+  warp.wgmmaCompleted = end[-1];
+  groups.erase(groups.begin(), end);
+  if (warp.wgmmaCompleted != 0)
+    warp.clock.advance(kDone, getWarpgroup(warp, kAllLanes).agent, 1,
+                       warp.wgmmaCompleted);
+}
+
+void decodeWgmma(Decoder &d) {
+  const ptx::Target &target = d.getBuilder().getTarget();
+  d.require(target.computeCapability == 90 && target.suffix == 'a',
+            "it needs sm_90a");
+  enum Kind { Multiply, Fence, Commit, Wait };
+  int kind = d.takeOneOf({"mma_async", "fence", "commit_group", "wait_group"});
+  d.require(kind >= 0);
+  d.expect({"sync", "aligned"});
+  d.convergeAligned();
+  if (kind == Multiply)
+    return decodeMultiply(d);
+  size_t kept = kind == Wait ? uint16_t(d.immediate()) : 0;
+  d.emit(InstructionClass::Synchronization, [=](Warp &warp, LaneMask lanes) {
+    warp.synchronizeLanes(lanes);
+    if (kind == Fence)
+      ++warp.wgmmaFences;
+    else if (kind == Commit)
+      warp.wgmmaGroups.push_back(getWarpgroup(warp, lanes).issued);
+    else
+      waitForGroups(warp, kept);
+  });
+}
+
+} // namespace
+
+void checkMatrixRegisters(Warp &warp, const InstructionInfo &info) {
+  std::vector<MatrixRegister> &registers = warp.matrixRegisters;
+  // Compilers copy values that are in flight from one virtual register to
+  // another, and ptxas gives both one physical register. So a copy only
+  // renames.
+  if (info.isCopy && !info.matrixWrites.empty()) {
+    MatrixRegister &target = registers[info.matrixWrites[0]];
+    MatrixRegister source = info.matrixReads.empty()
+                                ? MatrixRegister{}
+                                : registers[info.matrixReads[0]];
+    if (isInFlight(warp, target) && !target.isCopy && !isInFlight(warp, source))
+      reportInFlight(warp, "overwrites", target);
+    target = source;
+    target.isCopy = true;
+    return;
+  }
+  auto access = [&](Reg index, const char *verb, bool endsCopy) {
+    MatrixRegister &reg = registers[index];
+    if (isInFlight(warp, reg) && !(endsCopy && reg.isCopy))
+      reportInFlight(warp, verb, reg);
+    reg = {.accessedAfterFence = warp.wgmmaFences, .pc = warp.pc};
+  };
+  for (Reg index : info.matrixReads)
+    access(index, "reads", /*endsCopy=*/false);
+  for (Reg index : info.matrixWrites)
+    access(index, "overwrites", /*endsCopy=*/true);
+}
+
+void addWgmmaInstructions(InstructionTable &table) {
+  table["wgmma"] = decodeWgmma;
+}
+
+} // namespace gpufuse::sim

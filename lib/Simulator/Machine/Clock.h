@@ -1,0 +1,82 @@
+//===- Clock.h - Happens-before as vector clocks ----------------*- C++ -*-===//
+//
+// An agent is something that accesses memory in order: a thread, the wgmma
+// stream of a warpgroup, the copies that one mbarrier tracks. It numbers its
+// steps with epochs from 1. A clock holds, for each agent of a cluster, the
+// last epoch known to be in the past.
+//
+// Say thread 0 stores at epoch 3 and arrives at a barrier. The barrier's clock
+// becomes {3, ...} and the thread moves on to epoch 4. A warp that leaves the
+// barrier joins that clock, so its load is ordered after the store: 3 <= 3. A
+// store at epoch 4 would race with the same load.
+//
+// "In the past" has degrees, so a clock has one vector for each.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_SIMULATOR_MACHINE_CLOCK_H
+#define GPUFUSE_SIMULATOR_MACHINE_CLOCK_H
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace gpufuse::sim {
+
+/// Threads come first, 32 a warp. Asynchronous agents follow.
+using Agent = uint16_t;
+using Epoch = uint32_t;
+
+enum Plane : uint8_t {
+  /// The step has happened. That is enough to overwrite what it read, and to
+  /// use what an asynchronous operation wrote.
+  kDone,
+  /// A thread's stores are visible: they were released and acquired at a scope
+  /// that holds both threads.
+  kVisible,
+  /// Its stores are visible to the async proxy too.
+  kSharedProxy,
+  kGlobalProxy,
+  kPlaneCount,
+};
+
+class Clock;
+/// What is known of each of some clusters. The clocks have no remote part.
+using ClusterClocks = std::map<uint64_t, std::shared_ptr<const Clock>>;
+using RemoteClocks = std::shared_ptr<const ClusterClocks>;
+
+RemoteClocks joinRemote(const RemoteClocks &a, const RemoteClocks &b);
+
+class Clock {
+public:
+  Epoch get(Plane plane, unsigned agent) const {
+    return agent < planes[plane].size() ? planes[plane][agent] : 0;
+  }
+  /// Which of the 32 agents from `first` are known up to the epoch.
+  uint32_t getKnownLanes(Plane plane, Agent first, Epoch epoch) const;
+  /// Raises the agents `first + lane` to the epoch.
+  void advance(Plane plane, Agent first, uint32_t lanes, Epoch epoch);
+
+  void join(const Clock &other);
+  void joinPlane(Plane plane, const Clock &other);
+  /// A proxy fence: what is visible becomes visible to the async proxy.
+  void promote(Plane proxy);
+  void clear();
+
+  /// This clock, which belongs to `cluster`, as other clusters need it.
+  RemoteClocks exportFrom(uint64_t cluster) const;
+  void importInto(uint64_t cluster, const RemoteClocks &clocks);
+  /// Null if nothing is known of that other cluster.
+  const Clock *findRemote(uint64_t cluster) const;
+
+private:
+  /// Missing entries are zero.
+  std::array<std::vector<Epoch>, kPlaneCount> planes;
+  RemoteClocks remote;
+};
+
+} // namespace gpufuse::sim
+
+#endif // GPUFUSE_SIMULATOR_MACHINE_CLOCK_H

@@ -1,0 +1,338 @@
+//===- State.h - Warps, blocks and clusters while they run ------*- C++ -*-===//
+
+#ifndef GPUFUSE_SIMULATOR_MACHINE_STATE_H
+#define GPUFUSE_SIMULATOR_MACHINE_STATE_H
+
+#include "Error.h"
+#include "Machine/Clock.h"
+#include "Machine/Launch.h"
+#include "Machine/Shadow.h"
+
+#include <bit>
+#include <deque>
+
+namespace gpufuse::sim {
+
+class Allocation;
+struct Block;
+struct Cluster;
+struct Launch;
+
+/// `for (unsigned lane : Lanes(mask))`.
+struct Lanes {
+  explicit Lanes(LaneMask mask) : mask(mask) {}
+  Lanes begin() const { return *this; }
+  Lanes end() const { return Lanes(0); }
+  unsigned operator*() const { return std::countr_zero(mask); }
+  void operator++() { mask &= mask - 1; }
+  bool operator==(const Lanes &) const = default;
+  LaneMask mask;
+};
+
+/// The lanes in which a predicate is true.
+inline LaneMask getTrueLanes(const Row &predicate) {
+  LaneMask mask = 0;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    mask |= (predicate[lane] & 1) << lane;
+  return mask;
+}
+
+/// `.sys` counts as `.gpu`.
+enum Scope : uint8_t { kBlockScope, kClusterScope, kGpuScope, kScopeCount };
+
+/// The memory-ordering qualifiers of an instruction.
+struct Ordering {
+  bool acquires = false;
+  bool releases = false;
+  Scope scope = kBlockScope;
+};
+
+/// One step of one warp's lanes.
+struct Stamp {
+  Agent agent = 0;
+  LaneMask lanes = 0;
+  Epoch epoch = 0;
+  uint32_t pc = 0;
+
+  bool isKnownTo(const Clock &clock, Plane plane) const {
+    return (lanes & ~clock.getKnownLanes(plane, agent, epoch)) == 0;
+  }
+};
+
+/// Lanes of a warp that are at the same instruction.
+struct Path {
+  uint32_t pc;
+  LaneMask lanes;
+  /// Whether they wait there for other lanes.
+  bool isConverging = false;
+  /// Whether they have given up the rest of this turn.
+  bool hasYielded = false;
+};
+
+/// What a warp waits for, put into words only if it never comes.
+struct Wait {
+  std::string (*describe)(const Warp &, uint64_t detail) = nullptr;
+  uint64_t detail = 0;
+  uint32_t pc = 0;
+};
+
+/// A cp.async of one lane that has not been waited for.
+struct PendingCopy {
+  uint32_t address;
+  uint32_t group;
+  uint8_t lane;
+};
+
+/// The bulk async-groups of one thread. Its copies are numbered from 1.
+struct BulkGroups {
+  Agent reader = 0, writer = 0;
+  Epoch issued = 0, read = 0;
+  /// The last copy of each group that is not known to be complete.
+  std::deque<Epoch> committed;
+  uint32_t lastPc = 0;
+};
+
+/// What wgmma needs to know of a register.
+struct MatrixRegister {
+  /// The last wgmma to use it, as numbered within the warpgroup.
+  Epoch usedBy = 0;
+  /// How many wgmma.fences preceded its last access by anything else, or 0.
+  uint32_t accessedAfterFence = 0;
+  uint32_t pc = 0;
+  /// N of that wgmma if this is its accumulator, or 0 if it is part of A.
+  uint16_t shape = 0;
+  /// Whether it has that state only as a copy of another register.
+  bool isCopy = false;
+};
+
+/// What lasts only as long as a warp's block.
+struct WarpState {
+  LaneMask alive = 0;
+  /// The running path. Its `pc` is already that of the next instruction.
+  Path path = {};
+  uint32_t pc = 0;
+  std::vector<Path> otherPaths;
+  /// Set when the interpreter must choose a path again.
+  bool mustReschedule = false;
+  /// Only another warp wakes a sleeping one.
+  bool isAsleep = false;
+  Wait wait;
+  /// The latest strong loads. To repeat one is to spin.
+  std::array<uint64_t, 4> polledAddresses = {};
+
+  /// The lanes share one epoch and one clock. Even so a lane knows of another
+  /// lane's accesses only once the two have synchronized.
+  Epoch epoch = 1;
+  /// The clock at the last fence of each scope, which relaxed writes release.
+  std::array<std::shared_ptr<const Clock>, kScopeCount> fenced;
+  /// What relaxed reads have seen, which the next fence of each scope acquires.
+  std::array<Clock, kScopeCount> observed;
+
+  /// The phase of the cluster barrier that it arrived in and has yet to wait
+  /// for.
+  std::optional<uint32_t> clusterPhase;
+  std::vector<PendingCopy> pendingCopies;
+  std::array<uint32_t, kWarpSize> committedCopyGroups = {};
+  std::map<unsigned, BulkGroups> bulkGroups;
+  uint32_t wgmmaFences = 0;
+  Epoch wgmmaCompleted = 0;
+  std::vector<Epoch> wgmmaGroups;
+  unsigned registers = 0;
+};
+
+struct Warp : WarpState {
+  Row *row(Reg reg) { return rows.data() + reg; }
+  /// Writes the given lanes of a row.
+  void write(Reg reg, const Row &value, LaneMask lanes);
+  Stamp getStamp(LaneMask lanes) const { return {agent, lanes, epoch, pc}; }
+
+  // Control flow.
+  void jump(LaneMask lanes, uint32_t target);
+  void exit(LaneMask lanes);
+  /// Lets other paths and warps run, because these lanes are polling.
+  void yield(Wait reason);
+  /// Yields, and then executes the instruction again.
+  void retry(Wait reason);
+  void sleep(Wait reason);
+  /// Runs until the warp waits or has executed about `budget` instructions.
+  void run(unsigned budget);
+  std::string describeWait() const;
+
+  // Happens-before.
+  /// Orders the lanes' earlier accesses before each other's later ones.
+  void synchronizeLanes(LaneMask lanes);
+  /// Publishes the lanes' past. Their stores go with it only as far as the
+  /// ordering, or an earlier fence, releases them to the scope `needed`.
+  void release(Clock &into, LaneMask lanes, Ordering ordering, Scope needed);
+  void acquire(const Clock &from, Ordering ordering, Scope needed);
+  void fence(LaneMask lanes, Ordering ordering);
+  /// The clock, with the lanes' own past in it.
+  std::shared_ptr<const Clock> takeSnapshot(LaneMask lanes);
+
+  /// Throws a finding against the current instruction.
+  template <typename... Parts>
+  [[noreturn, gnu::cold, gnu::noinline]] void
+  report(Finding finding, const Parts &...parts) const {
+    reportText(finding, concat(parts...));
+  }
+  [[noreturn]] void reportText(Finding finding, const std::string &text) const;
+
+  Launch *launch = nullptr;
+  Cluster *cluster = nullptr;
+  Block *block = nullptr;
+  /// Within the block.
+  unsigned index = 0;
+  /// That of lane 0.
+  Agent agent = 0;
+  Clock clock;
+  std::vector<Row> rows;
+  std::vector<uint8_t> local;
+  std::vector<MatrixRegister> matrixRegisters;
+};
+
+/// Checks an instruction's registers against the wgmmas in flight.
+void checkMatrixRegisters(Warp &warp, const InstructionInfo &info);
+
+struct NamedBarrier {
+  /// In threads. 0 stands for all that have not exited.
+  unsigned expected = 0;
+  /// One bit a warp.
+  uint32_t arrived = 0, waiting = 0;
+  unsigned voters = 0, votesFor = 0;
+  /// Gives the result of a reduction to each warp that wants it.
+  std::vector<Operation> reductions;
+  Clock clock;
+};
+
+struct Mbarrier {
+  bool isValid = false;
+  uint32_t expectedArrivals = 0, pendingArrivals = 0;
+  int64_t pendingBytes = 0;
+  uint64_t phase = 0;
+  /// Whether a wait has succeeded on the last phase to complete.
+  bool wasObserved = true;
+  Stamp initialized;
+  /// The fence.mbarrier_init after that, if there was one.
+  std::optional<Stamp> initFenced;
+
+  /// The copies that signal this barrier, numbered from 1. They stay pending
+  /// until a wait cannot succeed without them.
+  struct Copy {
+    uint32_t bytes;
+    uint32_t pc;
+  };
+  Agent agent = 0;
+  Epoch delivered = 0;
+  std::deque<Copy> copies;
+
+  /// What has been released by this block, and by the rest of the cluster: so
+  /// far, and when the last phase completed.
+  std::array<Clock, 2> released, completed;
+};
+
+struct Warpgroup {
+  Agent agent = 0;
+  Epoch issued = 0;
+  unsigned arrived = 0;
+  /// What the first warp to arrive brought to the current wgmma.
+  uint32_t pc = 0;
+  std::array<uint64_t, 2> descriptors = {};
+};
+
+struct BlockState {
+  Extent index = {};
+  unsigned liveWarps = 0;
+  /// At epoch 1 from the start, so others can know that the block has begun.
+  Agent started = 0;
+  std::array<NamedBarrier, 16> barriers;
+  std::map<uint32_t, Mbarrier> mbarriers;
+  std::vector<Warpgroup> warpgroups;
+  /// Registers that setmaxnreg has given back, summed over warps.
+  unsigned freeRegisters = 0;
+  /// The last access from each thread of another block.
+  std::map<Agent, Stamp> visitors;
+  bool hasLaunchedDependents = false;
+};
+
+struct Block : BlockState {
+  /// Releases the barrier's warps if all have arrived.
+  void tryCompleteBarrier(unsigned id);
+  /// Notes an access from another block, which needs this one to be running.
+  void admitVisitor(Warp &visitor, unsigned lane);
+  void onWarpExit(Warp &warp);
+
+  unsigned rank = 0;
+  std::vector<Warp> warps;
+  /// Indexed by shared address.
+  std::vector<uint8_t> shared;
+  std::vector<Granule> shadow;
+};
+
+struct ClusterState {
+  uint64_t id = 0;
+  unsigned liveWarps = 0;
+  unsigned agentCount = 0;
+  /// At epoch 1 once a thread has passed griddepcontrol.wait.
+  Agent prerequisites = 0;
+  struct {
+    uint32_t phase = 0;
+    unsigned arrived = 0;
+    Clock released, completed;
+  } barrier;
+  /// What has been released within the cluster through each atomic or flag.
+  std::unordered_map<const void *, Clock> flags;
+};
+
+struct Cluster : ClusterState {
+  Agent addAgent();
+  void tryCompleteBarrier();
+
+  std::vector<Block> blocks;
+};
+
+struct Launch {
+  Launch(const Kernel &kernel, const LaunchConfig &config,
+         const LaunchEnvironment &environment);
+
+  Extent getBlockIndex(uint64_t cluster, unsigned rank) const;
+  /// "block (1,0,0), warp 2, lane 3".
+  std::string describeThread(uint64_t cluster, unsigned agent) const;
+  /// Builds the warps of a cluster, which `start` then readies for each use.
+  std::unique_ptr<Cluster> createCluster();
+  void start(Cluster &cluster, uint64_t id);
+
+  /// Records that the instruction ran in a mode, numbered below 64, which
+  /// `describe` puts into words.
+  template <typename Describe>
+  void noteMode(uint32_t pc, unsigned mode, Describe describe) {
+    if (modes[pc] >> mode & 1)
+      return;
+    modes[pc] |= uint64_t(1) << mode;
+    result.forms.insert(concat(kernel.info[pc].form, " ", describe()));
+  }
+
+  const Kernel &kernel;
+  const LaunchConfig &config;
+  const LaunchEnvironment &environment;
+  const bool checksRaces;
+  const unsigned warpsPerBlock;
+
+  std::shared_ptr<Footprint> footprint;
+  Allocation *lastAllocation = nullptr;
+  /// What has been released to the whole GPU through each atomic or flag.
+  std::unordered_map<const void *, RemoteClocks> flags;
+  /// Whether no dependent can start before this kernel's prerequisites end.
+  bool shieldsDependents = false;
+
+  /// Set by whatever could end another warp's wait.
+  bool madeProgress = false;
+  /// Whether nothing has for a while, so that timed waits time out.
+  bool isStalled = false;
+
+  LaunchResult result = {};
+  std::vector<uint64_t> executions, modes;
+};
+
+} // namespace gpufuse::sim
+
+#endif // GPUFUSE_SIMULATOR_MACHINE_STATE_H
