@@ -45,12 +45,14 @@ class GpufuseSimLaunch(ctypes.Structure):
 class Simulator(Driver):
     """The process's one simulated card, set up afresh. An `sm_count` of 0 is the usual card's."""
 
-    def __init__(self, capability: int = 90, sm_count: int = 0, seed: int = 0) -> None:
+    def __init__(
+        self, capability: int = 90, sm_count: int = 0, seed: int = 0, race_checks: bool = True
+    ) -> None:
         library = ctypes.CDLL(str(SIMULATOR))
         settings = GpufuseSimSettings()
         library.gpufuseSimGetSettings(ctypes.byref(settings))
         settings.computeCapability, settings.smCount, settings.seed = capability, sm_count, seed
-        settings.raceChecks, settings.progress = 1, 0
+        settings.raceChecks, settings.progress = race_checks, 0
         if library.gpufuseSimSetSettings(ctypes.byref(settings)):
             raise ValueError(f"the simulator has no card of capability {capability}")
         library.gpufuseSimClearFaults()

@@ -5,6 +5,7 @@ forms that it executed. Any finding fails a driver call, and so the case.
 """
 
 import functools
+import itertools
 import math
 
 import ml_dtypes
@@ -13,6 +14,7 @@ import numpy as np
 from benchmarks.peers import cutlass
 from benchmarks.peers.cutlass import CutlassGemm
 from benchmarks.peers.triton import Tensor, TritonGemm, TritonKernel
+from benchmarks.support.families import F16, F32, FP8_PAIRS
 from benchmarks.support.simulator import Simulator
 
 DTYPES = {
@@ -34,8 +36,8 @@ ORDERS = {"r": "C", "c": "F"}
 class Session:
     """A simulator with few SMs, so that persistent blocks take several tiles."""
 
-    def __init__(self, capability, seed):
-        self.device = Simulator(capability, sm_count=4, seed=seed)
+    def __init__(self, capability, seed, race_checks=True):
+        self.device = Simulator(capability, sm_count=4, seed=seed, race_checks=race_checks)
         self.random = np.random.default_rng(seed)
 
     def input(self, shape, dtype, layout="r", scale=1.0):
@@ -76,8 +78,8 @@ def gemm_operands(session, gemm, size):
     return {"a": a, "b": b, "out": session.output((m, n), gemm.types[2])}, a_values @ b_values
 
 
-def run_triton_gemm(gemm, seed):
-    session = Session(gemm.capability, seed)
+def run_triton_gemm(gemm, seed, race_checks=True):
+    session = Session(gemm.capability, seed, race_checks)
     addresses, product = gemm_operands(session, gemm, gemm.size)
     addresses["bias"], bias = session.input(gemm.size[1], "f32")
     session.device.launch(gemm.prepare_launch(session.device, **addresses))
@@ -154,8 +156,6 @@ def run_column_sums(kernel, seed):
     return session.expect(out, values.sum(axis=0), "f32", 2e-5)
 
 
-F16 = ("f16", "f16", "f16")
-F32 = ("f32", "f32", "f32")
 # Every size leaves a ragged edge. K is long enough to wrap the ring of stages.
 SIZE = (80, 144, 272)
 TILE = (64, 64, 64)
@@ -167,24 +167,36 @@ TRITON_GEMMS = {
     "sm80-bf16-cc-align4": TritonGemm(80, (70, 75, 134), (32, 32, 32), layouts="ccr"),
     "sm80-tf32": TritonGemm(80, SIZE, (64, 64, 32), F32),
     "sm80-tf32x3-rr": TritonGemm(80, (33, 47, 101), (32, 32, 16), F32, "rrr", precision="tf32x3"),
-    "sm89-e4m3": TritonGemm(89, SIZE, TILE, ("e4m3", "e4m3", "e4m3")),
-    "sm89-e5m2": TritonGemm(89, SIZE, TILE, ("e5m2", "e5m2", "f32")),
-    "sm90-bf16-rc": TritonGemm(90, SIZE, (128, 128, 64), activation="gelu", warps=8),
-    "sm90-f16-rr": TritonGemm(90, SIZE, TILE, F16, "rrr"),
-    "sm90-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32),
-    "sm90-bf16-prologue": TritonGemm(90, SIZE, TILE, prologue=True),
-    "tma-f16-rc": TritonGemm(90, SIZE, TILE, F16, "rcr", 2),
-    "tma-bf16-rr": TritonGemm(90, SIZE, (64, 128, 64), layouts="rrr", tma_rank=2),
-    "tma-bf16-cc": TritonGemm(90, SIZE, TILE, layouts="ccc", tma_rank=2),
-    "tma-f16-cr": TritonGemm(90, SIZE, (128, 64, 64), F16, "crr", 3),
-    "tma-bf16-64B": TritonGemm(90, SIZE, (64, 32, 32), tma_rank=2),
-    "tma-bf16-32B": TritonGemm(90, SIZE, (64, 16, 16), tma_rank=2),
-    "tma-f16-rr-64B": TritonGemm(90, SIZE, (64, 32, 32), F16, "rrr", 4),
-    "tma-f16-rr-32B": TritonGemm(90, SIZE, (64, 16, 16), F16, "rrr", 5),
+    "sm89-fp8-out": TritonGemm(89, SIZE, TILE, ("e4m3", "e4m3", "e4m3")),
+    **{f"sm89-{a}-{b}": TritonGemm(89, SIZE, TILE, (a, b, "f32")) for a, b in FP8_PAIRS},
+    # With more stages these would be in UNFENCED_GEMMS.
+    "sm90-bf16-rc": TritonGemm(90, SIZE, (128, 128, 64), activation="gelu", warps=8, stages=1),
+    "sm90-f16-rr": TritonGemm(90, SIZE, TILE, F16, "rrr", stages=1),
+    "sm90-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32, stages=1),
+    "sm90-bf16-prologue": TritonGemm(90, SIZE, TILE, prologue=True, stages=1),
+    "tma-bf16-transposed-out": TritonGemm(90, SIZE, (128, 128, 64), layouts="crc", tma_rank=2),
+    "tma-bf16-depth-64B": TritonGemm(90, SIZE, (64, 32, 32), tma_rank=2),
+    "tma-bf16-depth-32B": TritonGemm(90, SIZE, (64, 16, 16), tma_rank=2),
     "tma-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32, tma_rank=2),
-    "tma-e4m3": TritonGemm(90, (80, 144, 528), (64, 64, 128), ("e4m3", "e4m3", "f32"), tma_rank=2),
-    "tma-e4m3-e5m2": TritonGemm(90, SIZE, TILE, ("e4m3", "e5m2", "bf16"), tma_rank=2),
-    "tma-e5m2": TritonGemm(90, SIZE, TILE, ("e5m2", "e5m2", "e5m2"), tma_rank=2),
+    "tma-fp8-out": TritonGemm(90, SIZE, TILE, ("e5m2", "e5m2", "e5m2"), tma_rank=2),
+    **{
+        f"tma-{a}-{b}": TritonGemm(90, (80, 144, 528), (64, 64, 128), (a, b, "f32"), tma_rank=2)
+        for a, b in FP8_PAIRS
+    },
+    # Every pair of descriptor modes in both types, and every swizzle in every rank of tensor map.
+    **{
+        f"tma-{kind}-{a}{b}-{2 * n}B": TritonGemm(
+            90, SIZE, (64, n, 64), (kind,) * 3, a + b + "r", rank
+        )
+        for rank, (kind, a) in enumerate(itertools.product(("bf16", "f16"), "rc"), start=2)
+        for b, n in (("c", 64), ("r", 64), ("r", 32), ("r", 16))
+    },
+}
+
+# Triton's pipelined pointer form goes from cp.async to wgmma with no proxy fence.
+UNFENCED_GEMMS = {
+    "bf16-rc": TritonGemm(90, SIZE, TILE, activation="gelu"),
+    "f16-cr": TritonGemm(90, SIZE, TILE, F16, "crr"),
 }
 
 # Each has a kernel, a problem size and a number of K splits.
