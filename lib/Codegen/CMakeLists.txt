@@ -29,6 +29,7 @@ gpufuse_add_layer(Codegen
     RowPasses.cpp
     ScalarEmitter.cpp
     SourceWriter.cpp
+    StagingCopy.cpp
   LAYERS Support Target Runtime Dialect
   LINK gpufuse::MLIR)
 target_include_directories(GpufuseCodegen PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

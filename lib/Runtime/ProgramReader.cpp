@@ -176,6 +176,7 @@ LaunchInfo Reader::read(const stored::LaunchInfo *info) {
           info->contractions(),
           info->modelled_us(),
           info->flops(),
+          read(info->flops_at_any_size()),
           info->bytes(),
           static_cast<ElementType>(info->operand_type()),
           info->registers(),

@@ -144,10 +144,11 @@ Offset<stored::LaunchInfo> Writer::write(const LaunchInfo &info) {
   for (const auto &[key, value] : info.modelled)
     figures.push_back(stored::CreateFigure(builder, write(key), value));
   auto modelled = builder.CreateVector(figures);
+  auto flops = write(info.flopsAtAnySize);
   auto name = write(info.name);
   return stored::CreateLaunchInfo(
       builder, name, write(info.config), info.contractions, info.modelledUs,
-      info.flops, info.bytes, static_cast<uint8_t>(info.operandType),
+      info.flops, flops, info.bytes, static_cast<uint8_t>(info.operandType),
       info.registers, info.spillBytes, modelled);
 }
 

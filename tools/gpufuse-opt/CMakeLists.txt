@@ -1,2 +1,2 @@
 add_executable(gpufuse-opt gpufuse-opt.cpp)
-target_link_libraries(gpufuse-opt PRIVATE GpufuseFusion)
+target_link_libraries(gpufuse-opt PRIVATE GpufuseCompiler)

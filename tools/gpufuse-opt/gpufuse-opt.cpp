@@ -1,5 +1,6 @@
 //===- gpufuse-opt.cpp - An opt tool with gpufuse's passes ----------------===//
 
+#include "gpufuse/Compiler/Pipeline.h"
 #include "gpufuse/Fusion/Fusion.h"
 #include "gpufuse/Import/Import.h"
 #include "gpufuse/Import/Source.h"
@@ -31,6 +32,7 @@ int main(int argc, char **argv) {
   registerSymbolDCEPass();
   gpufuse::registerImportPasses();
   gpufuse::registerFusionPasses();
+  gpufuse::registerPipeline();
 
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "Fuses tensor ops into GPU kernels\n", registry);

@@ -36,6 +36,9 @@ struct PlannedKernel {
   KernelConfig config;
   Origin origin = Origin::Model;
   double modelledUs = 0;
+  /// If set, the model's next best that agrees with these knobs replaces
+  /// `config` should that turn out to spill.
+  std::optional<PartialConfig> fallback;
   std::vector<FusionNote> notes;
 };
 
@@ -56,6 +59,12 @@ struct KernelProgram {
   /// The kernel's place among the launches.
   size_t launch = 0;
   KernelUsage usage;
+  /// Compares with the float64 reference, as `Source::check` does. The answer
+  /// is empty if the results are right.
+  std::function<absl::StatusOr<std::string>(
+      std::span<const HostTensor> arguments,
+      std::span<const HostTensor> results, int64_t workLimit)>
+      findError;
 };
 
 /// A function that is fused and configured for one card and one set of sizes.
@@ -86,7 +95,7 @@ public:
   /// Compiles the plan into a program that serves every size.
   absl::StatusOr<Program> build() const;
   /// Compiles one kernel under `config`. The program's signature is static and
-  /// the same for every `config`. Its tensors have one dimension.
+  /// the same for every `config`.
   absl::StatusOr<KernelProgram> buildKernel(size_t kernel,
                                             const KernelConfig &config) const;
 

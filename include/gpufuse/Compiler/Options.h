@@ -49,10 +49,10 @@ struct CompileOptions {
 
   /// Sets an option from text, under its command-line name with no dashes in
   /// front: arch, gpu, fusion, numerics, tf32, entry, dim, config, choice,
-  /// cache, require-tuned, save-temps, cubin-cache or jobs. Lists grow.
+  /// cache, fail-on-miss, save-temps, cubin-cache or jobs. Lists grow.
   absl::Status set(std::string_view name, std::string_view value);
 
-  /// `gpus`, or its default.
+  /// `gpus`, else the GPU present, else the default card of sm_90a.
   std::vector<const Gpu *> getTargets() const;
 };
 

@@ -5,14 +5,18 @@
 
 #include "gpufuse/Compiler/Options.h"
 #include "gpufuse/Runtime/Signature.h"
+#include "gpufuse/Support/HostTensor.h"
 
 #include <memory>
 
-namespace mlir {
-class Operation;
-} // namespace mlir
-
 namespace gpufuse {
+
+/// How results compare with the float64 reference.
+struct Verdict {
+  bool passed = false;
+  /// A line for each result, with its error and its tolerance.
+  std::string text;
+};
 
 /// One function of a framework's export, or of gpufuse-opt's output. Copies
 /// share their state. Errors hold MLIR's diagnostics, with their locations.
@@ -29,13 +33,22 @@ public:
   std::string getName() const;
   /// Fails for a function that takes or returns what a program cannot.
   absl::StatusOr<Signature> getSignature() const;
-  /// The function as it was written, before import.
-  mlir::Operation *getInputFunction() const;
+  /// As `options.getTargets`, except that gpufuse-opt's output defaults to the
+  /// card that it was planned for.
+  std::vector<const Gpu *> getTargets(const CompileOptions &options) const;
 
   /// The symbols' values for each plan that a program gets under `options`:
   /// one set if the function is static or `dims` are given.
   absl::StatusOr<std::vector<std::vector<int64_t>>>
   getTypicalSymbols(const CompileOptions &options) const;
+
+  /// Evaluates the function as it was written, and compares. Reads only the
+  /// numerics of the options. Beyond `workLimit` scalar operations, which is a
+  /// few seconds' worth if 0, it checks sampled rows and the edges.
+  absl::StatusOr<Verdict> check(std::span<const HostTensor> arguments,
+                                std::span<const HostTensor> results,
+                                const CompileOptions &options,
+                                int64_t workLimit = 0) const;
 
   struct State;
   State &getState() const { return *state; }

@@ -68,6 +68,10 @@
 #define GPUFUSE_CU(driver, function, ...)                                      \
   (driver).check((driver).function(__VA_ARGS__), #function)
 
+/// A typed pointer to any declared function of the driver, or null.
+#define GPUFUSE_LOOKUP(driver, function)                                       \
+  reinterpret_cast<decltype(&::function)>((driver).lookup(#function))
+
 namespace gpufuse {
 
 enum class DeviceKind : uint8_t {

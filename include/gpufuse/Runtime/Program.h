@@ -52,6 +52,8 @@ struct LaunchInfo {
   double modelledUs = 0;
   /// Two for each multiply-add of the contractions, without padding.
   double flops = 0;
+  /// The same in terms of the symbols.
+  Expr flopsAtAnySize;
   /// The sizes of the tensors that it reads and writes.
   double bytes = 0;
   /// What the contractions multiply.

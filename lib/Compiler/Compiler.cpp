@@ -1,0 +1,131 @@
+//===- Compiler.cpp - From a source to a program --------------------------===//
+
+#include "gpufuse/Compiler/Compiler.h"
+
+#include "Build.h"
+#include "Distributions.h"
+#include "PlanState.h"
+#include "ProgramBuilder.h"
+#include "Sizes.h"
+#include "gpufuse/Codegen/StagingCopy.h"
+#include "gpufuse/Support/Status.h"
+
+using namespace gpufuse;
+using namespace mlir;
+
+/// Larger inputs hold weights, which a program should not carry twice.
+static constexpr size_t kMaxReferenceBytes = 4 << 20;
+
+static FailureOr<TestInfo> getTestInfo(Source::State &source,
+                                       const CompileOptions &options) {
+  FailureOr<func::FuncOp> probe = source.getProbe();
+  if (failed(probe))
+    return failure();
+  TestInfo test = {.strictNumerics = options.strictNumerics,
+                   .tf32 = options.tf32};
+  for (Value argument : probe->getArguments())
+    test.distributions.push_back(chooseDistribution(argument));
+  if (source.sources.getMemoryBuffer(source.sources.getMainFileID())
+          ->getBufferSize() <= kMaxReferenceBytes) {
+    llvm::raw_string_ostream stream(test.referenceIr);
+    source.input.module->print(stream, OpPrintingFlags().assumeVerified());
+  }
+  return test;
+}
+
+static void warnOfUsage(const DraftKernel &kernel) {
+  const KernelUsage &usage = kernel.compiled->usage;
+  if (usage.spillBytes != 0)
+    emitWarning(kernel.op->getLoc())
+        << "kernel '" << kernel.planned.name << "' spills " << usage.spillBytes
+        << " bytes of registers with " << kernel.planned.config.str();
+  for (const std::string &remark : usage.remarks)
+    emitWarning(kernel.op->getLoc())
+        << "ptxas on kernel '" << kernel.planned.name << "': " << remark;
+}
+
+/// Fills in what follows from the compiled drafts.
+static absl::Status assemble(std::span<const GuardedPlan> plans,
+                             std::span<const Draft> drafts,
+                             const KernelCompiler &compiler, Program &program) {
+  const FusedPlan::State &first = plans.front().plan.getState();
+  Session session(first.source.getState(), first.options);
+  for (const std::string &warning : compiler.getWarnings())
+    session.warn(warning);
+
+  ProgramBuilder builder(program);
+  DenseSet<const CompiledKernel *> seen;
+  for (auto [guarded, draft] : llvm::zip_equal(plans, drafts)) {
+    BufferMap boundary = getBoundary(guarded.plan.getState().fused.function);
+    if (failed(builder.addPlan(draft, std::move(boundary), guarded.applies)))
+      return session.getError();
+    for (const DraftKernel &kernel : draft.kernels) {
+      if (!seen.insert(kernel.compiled).second)
+        continue;
+      warnOfUsage(kernel);
+      GPUFUSE_RETURN_IF_ERROR(compiler.saveTemps(*kernel.compiled));
+    }
+  }
+  FailureOr<TestInfo> test =
+      getTestInfo(first.source.getState(), first.options);
+  if (failed(test))
+    return session.getError();
+  program.test = std::move(*test);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Program>
+gpufuse::buildProgram(std::span<const GuardedPlan> plans) {
+  const Source &source = plans.front().plan.getState().source;
+  const CompileOptions &options = plans.front().plan.getState().options;
+  Program program = {source.getName()};
+  GPUFUSE_ASSIGN_OR_RETURN(program.signature, source.getSignature());
+
+  KernelCompiler compiler(options);
+  std::map<std::string_view, const CompiledKernel *> stagingCopies;
+  std::vector<Draft> drafts;
+  for (const GuardedPlan &guarded : plans) {
+    Session session(source.getState(), options);
+    if (failed(checkOnlyKernels(guarded.plan.getState().fused.function)))
+      return session.getError();
+    drafts.push_back(Draft::get(guarded.plan));
+    Arch arch = guarded.plan.getGpu().arch;
+    stagingCopies[getName(arch)] = compiler.add(
+        arch, kStagingCopyEntry, std::string(getStagingCopySource()));
+  }
+  GPUFUSE_RETURN_IF_ERROR(compileDrafts(drafts, source, options, compiler));
+  GPUFUSE_RETURN_IF_ERROR(assemble(plans, drafts, compiler, program));
+  for (Variant &variant : program.variants)
+    variant.stagingCopy = stagingCopies[variant.arch]->binary;
+  GPUFUSE_RETURN_IF_ERROR(verify(program));
+  return program;
+}
+
+static absl::StatusOr<std::vector<Bucket>>
+findBuckets(Source::State &source, const CompileOptions &options) {
+  Session session(source, options);
+  FailureOr<std::vector<Bucket>> buckets =
+      getBuckets(source.imported.function, options.dims,
+                 [&] { return source.getProbe(); });
+  if (failed(buckets))
+    return session.getError();
+  return std::move(*buckets);
+}
+
+absl::StatusOr<Program> gpufuse::compile(const Source &source,
+                                         const CompileOptions &options) {
+  // Refuse what cannot run before any work is spent on it.
+  GPUFUSE_RETURN_IF_ERROR(source.getSignature().status());
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<Bucket> buckets,
+                           findBuckets(source.getState(), options));
+  std::vector<GuardedPlan> plans;
+  for (const Gpu *gpu : source.getTargets(options)) {
+    for (const Bucket &bucket : buckets) {
+      GPUFUSE_ASSIGN_OR_RETURN(
+          FusedPlan plan,
+          FusedPlan::create(source, options, *gpu, bucket.typicalSymbols));
+      plans.push_back({std::move(plan), bucket.applies});
+    }
+  }
+  return buildProgram(plans);
+}

@@ -1,0 +1,216 @@
+//===- ProgramBuilder.cpp - From drafts to a program's plans --------------===//
+
+#include "ProgramBuilder.h"
+
+#include "gpufuse/Dialect/Shapes.h"
+#include "gpufuse/Fusion/Fusion.h"
+#include "gpufuse/Import/Import.h"
+#include "gpufuse/Target/CostModel.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace gpufuse;
+using namespace mlir;
+
+/// A splat is short in the IR, however large it is in memory.
+static constexpr int64_t kMaxSplatBytes = int64_t{1} << 32;
+
+static ValueRange getReturned(func::FuncOp function) {
+  return function.getBody().back().getTerminator()->getOperands();
+}
+
+BufferMap gpufuse::getBoundary(func::FuncOp function) {
+  BufferMap buffers;
+  for (auto [i, value] : llvm::enumerate(getReturned(function)))
+    buffers[value] = {BufferRef::Kind::Result, static_cast<uint32_t>(i)};
+  for (BlockArgument argument : function.getArguments())
+    buffers[argument] = {BufferRef::Kind::Argument, argument.getArgNumber()};
+  return buffers;
+}
+
+static LogicalResult checkReturned(func::FuncOp function) {
+  DenseSet<Value> seen;
+  for (auto [i, value] : llvm::enumerate(getReturned(function))) {
+    std::optional<Shape> shape = getResultShape(function, i);
+    if (shape && getNumElements(*shape) == Size(0))
+      continue;
+    if (!shape || !value.getDefiningOp<KernelOp>() ||
+        !seen.insert(value).second)
+      return emitError(function.getBody().back().getTerminator()->getLoc())
+             << "result " << i << " is not a tensor that one kernel writes for "
+             << "it alone; compile the framework's export, not edited kernels";
+    if (getNumElements(*shape) != getNumElements(cast<OpResult>(value)))
+      return emitError(value.getLoc())
+             << "the kernel does not write as many elements as result " << i
+             << " has";
+  }
+  return success();
+}
+
+LogicalResult gpufuse::checkOnlyKernels(func::FuncOp function) {
+  auto isTensor = llvm::IsaPred<TensorType>;
+  for (Operation &op : function.getOps()) {
+    if (auto reason = op.getAttrOfType<StringAttr>(kRefusalAttrName))
+      return emitError(op.getLoc())
+             << "no kernel can run '" << getOriginalName(&op)
+             << "': " << reason.getValue();
+  }
+  for (KernelOp kernel : function.getOps<KernelOp>()) {
+    for (Value input : kernel.getInputs()) {
+      Operation *producer = input.getDefiningOp();
+      if (producer && isTensor(input.getType()) && !isa<KernelOp>(producer) &&
+          !matchPattern(producer, m_Constant()))
+        return emitError(producer->getLoc())
+               << "no kernel runs '" << getOriginalName(producer)
+               << "', but kernel '" << kernel.getLabel()
+               << "' needs its result";
+    }
+  }
+  return checkReturned(function);
+}
+
+static Expr getFlops(KernelOp kernel) {
+  if (!kernel.getLhs())
+    return 0;
+  Expr columns;
+  for (SectionOp section : kernel.getSections())
+    columns = columns + section.getColumns() * Size(section.getDots().size());
+  return kernel.getBatch() * kernel.getRows() * kernel.getLhs().getDepth() *
+         columns * 2;
+}
+
+static LaunchInfo getInfo(const DraftKernel &kernel, const Gpu &gpu) {
+  const PlannedKernel &planned = kernel.planned;
+  const KernelSummary &summary = planned.summary;
+  CostEstimate cost = CostModel(gpu).estimate(summary, planned.config);
+  KernelUsage usage = kernel.compiled ? kernel.compiled->usage : KernelUsage();
+  return {.name = planned.name,
+          .config = planned.config.str(),
+          .contractions = KernelOp(kernel.op).getNumContractions(),
+          .modelledUs = cost.timeUs,
+          .flops = summary.getFlops(),
+          .flopsAtAnySize = getFlops(kernel.op),
+          .bytes =
+              static_cast<double>(summary.bytesRead + summary.bytesWritten),
+          .operandType = summary.lhs.type,
+          .registers = static_cast<uint32_t>(usage.registers),
+          .spillBytes = static_cast<uint32_t>(usage.spillBytes),
+          .modelled = {{"launch_us", cost.parts.launchUs},
+                       {"tensor_us", cost.parts.tensorUs},
+                       {"padding_us", cost.parts.paddingUs},
+                       {"idle_us", cost.parts.idleUs},
+                       {"bandwidth_us", cost.parts.bandwidthUs},
+                       {"epilogue_us", cost.parts.epilogueUs},
+                       {"latency_us", cost.parts.latencyUs},
+                       {"dram_bytes", cost.dramBytes},
+                       {"l2_bytes", cost.l2Bytes},
+                       {"tensor_activity", cost.tensorActivity},
+                       {"sm_activity", cost.smActivity},
+                       {"issue_activity", cost.issueActivity},
+                       {"occupancy", cost.occupancy},
+                       {"clock_ratio", cost.clockRatio}}};
+}
+
+static Expr getResultBytes(const DraftKernel &kernel, OpResult result) {
+  if (isa<PartialsType>(result.getType()))
+    return kernel.emitted.partials[result.getResultNumber()].bytes;
+  return getNumElements(result) *
+         Size(getByteWidth(*getStorageType(result.getType())));
+}
+
+Plan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
+  Plan plan = {.typicalSymbols = draft.symbols};
+  for (const DraftKernel &kernel : draft.kernels) {
+    Launch launch = {.description = kernel.emitted.launch,
+                     .info = getInfo(kernel, *draft.gpu)};
+    KernelOp op = kernel.op;
+    for (Value input : op.getInputs())
+      launch.inputs.push_back(buffers.lookup(input));
+    for (OpResult result : op->getResults()) {
+      BufferRef next = {BufferRef::Kind::Temporary,
+                        static_cast<uint32_t>(plan.temporaryBytes.size())};
+      auto [bound, isNew] = buffers.try_emplace(result, next);
+      if (isNew)
+        plan.temporaryBytes.push_back(getResultBytes(kernel, result));
+      launch.outputs.push_back(bound->second);
+    }
+    plan.launches.push_back(std::move(launch));
+  }
+  return plan;
+}
+
+/// The constant as it lies in device memory.
+static FailureOr<std::string> getBytes(ElementsAttr elements, Location place) {
+  int64_t width = getByteWidth(*getStorageType(elements.getType()));
+  int64_t size = elements.getNumElements() * width;
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements)) {
+    ArrayRef<char> data = resource.getData();
+    if (std::ssize(data) != size)
+      return emitError(place) << "the constant needs " << size
+                              << " bytes, but its resource has " << data.size();
+    return std::string(data.begin(), data.end());
+  }
+
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(elements);
+  if (!dense)
+    return emitError(place, "only dense constants can be stored in a program");
+  if (dense.isSplat() && size > kMaxSplatBytes)
+    return emitError(place) << "this constant would take " << size
+                            << " bytes, over the limit of " << kMaxSplatBytes;
+  std::string bytes;
+  bytes.reserve(size);
+  if (dense.getElementType().isInteger(1)) {
+    // MLIR packs these into bits.
+    llvm::append_range(bytes, dense.getValues<bool>());
+    return bytes;
+  }
+  // A splat holds one element.
+  while (std::ssize(bytes) < size)
+    bytes.append(dense.getRawData().data(), dense.getRawData().size());
+  return bytes;
+}
+
+LogicalResult ProgramBuilder::bindConstant(Value value, BufferMap &buffers) {
+  ElementsAttr elements;
+  if (buffers.contains(value) || !matchPattern(value, m_Constant(&elements)))
+    return success();
+  auto [known, isNew] =
+      constants.try_emplace(elements, program.constants.size());
+  buffers[value] = {BufferRef::Kind::Constant, known->second};
+  if (!isNew)
+    return success();
+  FailureOr<std::string> bytes = getBytes(elements, value.getLoc());
+  if (failed(bytes))
+    return failure();
+  program.constants.push_back(std::move(*bytes));
+  return success();
+}
+
+Variant &ProgramBuilder::getVariant(const Gpu &gpu) {
+  for (Variant &variant : program.variants)
+    if (variant.arch == getName(gpu.arch))
+      return variant;
+  return program.variants.emplace_back(
+      Variant{std::string(getName(gpu.arch)), std::string(gpu.name)});
+}
+
+LogicalResult ProgramBuilder::addPlan(const Draft &draft, BufferMap buffers,
+                                      const Expr &applies) {
+  for (const DraftKernel &kernel : draft.kernels)
+    for (Value input : KernelOp(kernel.op).getInputs())
+      if (failed(bindConstant(input, buffers)))
+        return failure();
+
+  Variant &variant = getVariant(*draft.gpu);
+  Plan &plan = variant.plans.emplace_back(getPlan(draft, std::move(buffers)));
+  plan.applies = applies;
+  for (auto [launch, kernel] : llvm::zip_equal(plan.launches, draft.kernels)) {
+    auto [known, isNew] =
+        binaries.try_emplace(kernel.compiled, variant.binaries.size());
+    if (isNew)
+      variant.binaries.push_back(kernel.compiled->binary);
+    launch.binary = known->second;
+  }
+  return success();
+}

@@ -1,0 +1,38 @@
+//===- Sizes.h - Signatures and buckets of dynamic sizes --------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_COMPILER_SIZES_H
+#define GPUFUSE_LIB_COMPILER_SIZES_H
+
+#include "gpufuse/Compiler/Options.h"
+#include "gpufuse/Runtime/Expr.h"
+#include "gpufuse/Runtime/Signature.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace gpufuse {
+
+/// The value of a dynamic size about which nothing is known.
+inline constexpr int64_t kDefaultSymbol = 512;
+
+/// Of a function whose shapes are annotated. What is not a tensor that a
+/// program can hold appears as an f32 scalar.
+Signature getSignatureOf(mlir::func::FuncOp function);
+
+/// A range of sizes that shares one plan.
+struct Bucket {
+  /// As `Plan::applies`.
+  Expr applies;
+  std::vector<int64_t> typicalSymbols;
+};
+
+/// Divides the sizes by the rows of the heaviest dynamic kernel, smallest
+/// bucket first. If `dims` fixes any size there is one bucket. `getFused` gives
+/// the function in kernels, and is called only if sizes are left open.
+mlir::FailureOr<std::vector<Bucket>>
+getBuckets(mlir::func::FuncOp function,
+           const std::map<std::string, int64_t> &dims,
+           llvm::function_ref<mlir::FailureOr<mlir::func::FuncOp>()> getFused);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_LIB_COMPILER_SIZES_H

@@ -1,0 +1,120 @@
+//===- Source.cpp - An input program, parsed and imported -----------------===//
+
+#include "gpufuse/Import/Source.h"
+#include "Planner.h"
+#include "Sizes.h"
+#include "SourceState.h"
+#include "gpufuse/Fusion/Fusion.h"
+#include "gpufuse/Import/Import.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace gpufuse;
+using namespace mlir;
+
+OwnedFunction OwnedFunction::clone() const {
+  OwningOpRef<ModuleOp> copy = module.get().clone();
+  auto twin =
+      copy->lookupSymbol<func::FuncOp>(func::FuncOp(function).getSymNameAttr());
+  return {std::move(copy), twin};
+}
+
+Source::State::State() : context(MLIRContext::Threading::DISABLED) {
+  DialectRegistry registry;
+  registerInputDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadDialect<GpufuseDialect>();
+  context.printOpOnDiagnostic(false);
+}
+
+FailureOr<func::FuncOp> Source::State::getProbe() {
+  if (!probe.module) {
+    OwnedFunction copy = imported.clone();
+    if (failed(fuse(copy.function, {.goal = FusionGoal::None})))
+      return failure();
+    probe = std::move(copy);
+  }
+  return probe.function;
+}
+
+static LogicalResult load(Source::State &state,
+                          std::unique_ptr<llvm::MemoryBuffer> buffer,
+                          StringRef entryName) {
+  if (!buffer)
+    return failure();
+  state.input.module =
+      parseSource(std::move(buffer), state.sources, state.context);
+  if (!state.input.module)
+    return failure();
+  FailureOr<func::FuncOp> entry = selectEntry(*state.input.module, entryName);
+  if (failed(entry))
+    return failure();
+  state.input.function = *entry;
+  state.imported = state.input.clone();
+  if (failed(importModule(*state.imported.module)))
+    return failure();
+  return annotateShapes(state.imported.function);
+}
+
+absl::StatusOr<Source> Source::fromFile(const std::string &path,
+                                        const CompileOptions &options) {
+  auto state = std::make_shared<State>();
+  Session session(*state, options);
+  if (failed(load(*state, readSource(path, state->context), options.entry)))
+    return session.getError();
+  return Source(state);
+}
+
+absl::StatusOr<Source> Source::fromText(std::string_view text,
+                                        const std::string &name,
+                                        const CompileOptions &options) {
+  auto state = std::make_shared<State>();
+  Session session(*state, options);
+  if (failed(load(*state, llvm::MemoryBuffer::getMemBufferCopy(text, name),
+                  options.entry)))
+    return session.getError();
+  return Source(state);
+}
+
+std::string Source::getName() const {
+  return state->imported.function.getName().str();
+}
+
+absl::StatusOr<Signature> Source::getSignature() const {
+  CompileOptions quiet;
+  Session session(*state, quiet);
+  func::FuncOp function = state->imported.function;
+  if (failed(checkRunnable(function)))
+    return session.getError();
+  Signature signature = getSignatureOf(function);
+  for (const TensorSpec &spec :
+       llvm::concat<TensorSpec>(signature.arguments, signature.results)) {
+    if (spec.shape.size() <= kMaxRank)
+      continue;
+    function.emitError() << "an argument or result has " << spec.shape.size()
+                         << " dimensions, over the limit of " << kMaxRank;
+    return session.getError();
+  }
+  return signature;
+}
+
+std::vector<const Gpu *>
+Source::getTargets(const CompileOptions &options) const {
+  const Gpu *planned = getPlannedGpu(state->imported.function);
+  return planned && options.gpus.empty() ? std::vector{planned}
+                                         : options.getTargets();
+}
+
+absl::StatusOr<std::vector<std::vector<int64_t>>>
+Source::getTypicalSymbols(const CompileOptions &options) const {
+  Session session(*state, options);
+  FailureOr<std::vector<Bucket>> buckets =
+      getBuckets(state->imported.function, options.dims,
+                 [&] { return state->getProbe(); });
+  if (failed(buckets))
+    return session.getError();
+  std::vector<std::vector<int64_t>> symbols;
+  for (Bucket &bucket : *buckets)
+    symbols.push_back(std::move(bucket.typicalSymbols));
+  return symbols;
+}

@@ -1,0 +1,73 @@
+//===- Input.cpp - An IR file or a compiled program -----------------------===//
+
+#include "Input.h"
+
+#include "Command.h"
+#include "gpufuse/Runtime/Device.h"
+#include "gpufuse/Support/Files.h"
+#include "gpufuse/Support/Status.h"
+
+#include <filesystem>
+#include <fstream>
+
+using namespace gpufuse;
+
+/// A file that can be read twice, and is certainly not a program.
+static bool isSourceFile(const std::string &path) {
+  std::error_code ignored;
+  if (path.ends_with(".gpf") ||
+      !std::filesystem::is_regular_file(path, ignored))
+    return false;
+  char start[8] = {};
+  std::ifstream(path, std::ios::binary).read(start, sizeof(start));
+  return !looksLikeProgram({start, sizeof(start)});
+}
+
+absl::StatusOr<Input> gpufuse::loadInput(const std::string &path,
+                                         const CompileOptions &options) {
+  if (isSourceFile(path))
+    return Source::fromFile(path, options);
+  GPUFUSE_ASSIGN_OR_RETURN(std::string bytes, readFile(path));
+  std::string name = path == "-" ? "<stdin>" : path;
+  if (!path.ends_with(".gpf") && !looksLikeProgram(bytes))
+    return Source::fromText(bytes, name, options);
+  absl::StatusOr<Program> program = parseProgram(bytes);
+  GPUFUSE_RETURN_IF_ERROR(addContext(program.status(), name));
+  return std::move(*program);
+}
+
+absl::StatusOr<Source> gpufuse::loadSource(const std::string &path,
+                                           const CompileOptions &options) {
+  GPUFUSE_ASSIGN_OR_RETURN(Input input, loadInput(path, options));
+  if (const auto *source = std::get_if<Source>(&input))
+    return *source;
+  return absl::InvalidArgumentError(
+      path + " is a compiled program, but this subcommand needs its IR");
+}
+
+absl::Status gpufuse::chooseCard(const Input &input, const Driver &driver,
+                                 CompileOptions &options) {
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(driver, 0));
+  // The simulator follows the input, unless the user has chosen its card.
+  bool isFixed = !driver.isSimulator() || std::getenv("GPUFUSE_SIM_ARCH");
+  if (options.gpus.size() > 1)
+    return absl::InvalidArgumentError("a run takes one --arch or --gpu");
+
+  if (const auto *program = std::get_if<Program>(&input)) {
+    if (!options.gpus.empty())
+      return simulate(driver, getName(options.gpus.front()->arch));
+    return isFixed ? absl::OkStatus()
+                   : simulate(driver, program->variants.front().arch);
+  }
+
+  if (options.gpus.empty() && isFixed) {
+    std::optional<Arch> arch =
+        findArch(device.capability / 10, device.capability % 10);
+    if (!arch)
+      return absl::FailedPreconditionError("gpufuse has no target for " +
+                                           device.name);
+    options.gpus = {&matchGpu(device.name, *arch, device.numSms)};
+  }
+  options.gpus = std::get<Source>(input).getTargets(options);
+  return simulate(driver, getName(options.gpus.front()->arch));
+}
