@@ -99,7 +99,9 @@ def build_cutlass(problem: Problem, device: Simulator, at: dict[str, int], folde
 def build_triton(problem: Problem, device: Simulator, at: dict[str, int], folder: Path) -> Kernel:
     """The time is one call of triton.compile, in a process that has made one before."""
     gemm = TritonGemm(
-        *(problem.capability, SIZE, problem.cutlass.tile),
+        problem.capability,
+        SIZE,
+        problem.cutlass.tile,
         tma_rank=2 if problem.capability == 90 else 0,
         activation=problem.cutlass.activation,
         warps=problem.warps,

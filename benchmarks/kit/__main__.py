@@ -52,7 +52,7 @@ def describe_machine(settings: Settings) -> Record:
     version = driver.create("cuDriverGetVersion", kind=c_int)
     if version < 13000:
         sys.exit(f"error: the driver supports CUDA {version // 1000}. CUDA 13 needs driver 580.")
-    return {
+    machine = {
         "gpu": driver.name,
         "capability": driver.capability,
         "sms": driver.sm_count,
@@ -61,6 +61,9 @@ def describe_machine(settings: Settings) -> Record:
         "toy": settings.toy,
         "simulate": settings.simulate,
     }
+    # The jobs get the GPU to themselves.
+    driver.close()
+    return machine
 
 
 def claim_folder(settings: Settings, machine: Record) -> None:

@@ -18,6 +18,7 @@ from benchmarks.kit.timing import Timer
 from benchmarks.kit.workloads import Gemm, Instance
 from benchmarks.peers import cutlass
 from benchmarks.peers.builds import Build
+from benchmarks.support.binding import CallError
 from benchmarks.support.driver import Driver
 from benchmarks.support.paths import ROOT
 from benchmarks.support.runtime import BoundProgram, explain, gpufuse
@@ -105,14 +106,17 @@ def _bind_operands(driver: Driver, instance: Instance, gemm: Gemm) -> dict[str, 
 
 
 def _fastest(timer: Timer, candidates: Sequence[Callable[[], None]]) -> Callable[[], None]:
-    def median_us(enqueue: Callable[[], None]) -> float:
-        return statistics.median(timer.sample_us(timer.capture(enqueue), 5))
-
-    if not candidates:
+    replays = {}
+    for enqueue in candidates:
+        try:
+            replays[enqueue] = timer.capture(enqueue)
+        except CallError as error:
+            print(f"A suggested algorithm does not run: {error}")
+    if not replays:
         raise Skip("cuBLASLt has no algorithm for this GEMM with its epilogue")
     # Raises the clocks, so that the first candidate is not at a disadvantage.
-    timer.measure(timer.capture(candidates[0]))
-    return min(candidates, key=median_us)
+    timer.measure(next(iter(replays.values())))
+    return min(replays, key=lambda each: statistics.median(timer.sample_us(replays[each], 5)))
 
 
 def time_cublaslt(settings: Settings, instance: Instance) -> Iterator[Record]:

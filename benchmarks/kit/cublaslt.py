@@ -127,8 +127,13 @@ class CublasLt(Library):
         try:
             self.call(
                 "cublasLtMatmulAlgoGetHeuristic",
-                *(self._context, operation, *layouts, preference),
-                *(CANDIDATES, results, ctypes.byref(count)),
+                self._context,
+                operation,
+                *layouts,
+                preference,
+                CANDIDATES,
+                results,
+                ctypes.byref(count),
             )
         except CallError as error:
             if error.status != CUBLAS_STATUS_NOT_SUPPORTED:
@@ -149,9 +154,22 @@ class CublasLt(Library):
         def bind(result: cublasLtMatmulHeuristicResult_t) -> Callable[[], None]:
             return lambda: self.call(
                 "cublasLtMatmul",
-                *(self._context, operation, alpha, addresses["b"], b, addresses["a"], a, beta),
-                *(addresses["residual" if gemm.residual else "out"], out, addresses["out"], out),
-                *(result.algo, self._workspace, WORKSPACE_BYTES, self._stream),
+                self._context,
+                operation,
+                alpha,
+                addresses["b"],
+                b,
+                addresses["a"],
+                a,
+                beta,
+                addresses["residual" if gemm.residual else "out"],
+                out,
+                addresses["out"],
+                out,
+                result.algo,
+                self._workspace,
+                WORKSPACE_BYTES,
+                self._stream,
             )
 
         return [bind(result) for result in self._suggest(operation, b, a, out, out)]

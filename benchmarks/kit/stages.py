@@ -20,8 +20,14 @@ BUDGETS_S = {"check": 200, "libraries": 170, "pytorch": 420, "sweep": 190, "tune
 
 # As (m, n, k): decoding, prefill, and sizes that leave the last wave ragged.
 SWEEP_SIZES = (
-    *((4096, 4096, 4096), (16, 4096, 4096), (256, 7168, 4096), (8192, 3072, 768)),
-    *((1, 14336, 4096), (64, 4096, 14336), (1024, 1024, 1024), (12608, 1024, 4096)),
+    (4096, 4096, 4096),
+    (16, 4096, 4096),
+    (256, 7168, 4096),
+    (8192, 3072, 768),
+    (1, 14336, 4096),
+    (64, 4096, 14336),
+    (1024, 1024, 1024),
+    (12608, 1024, 4096),
 )
 TOY_SWEEP_SIZES = ((136, 144, 128), (16, 144, 512))
 SWEEP_TRIALS = 64
@@ -108,9 +114,15 @@ def _time_pytorch(settings: Settings, instance: Instance) -> Iterator[Record]:
 def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequence[Record]:
     source = settings.write_program("sweep", name, GemmProgram(size).mlir())
     _run(
-        *(GPUFUSE, "tune", source, *settings.measuring_options),
-        *("--explore", "--record", source.with_suffix(".csv")),
-        *("--trials", TOY_TRIALS if settings.toy else SWEEP_TRIALS),
+        GPUFUSE,
+        "tune",
+        source,
+        *settings.measuring_options,
+        "--explore",
+        "--record",
+        source.with_suffix(".csv"),
+        "--trials",
+        TOY_TRIALS if settings.toy else SWEEP_TRIALS,
     )
     return ()
 

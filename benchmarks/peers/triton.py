@@ -109,9 +109,10 @@ def _descriptor_arguments(
     strides = [1]
     for size in tensor.shape[:0:-1]:
         strides.append(strides[-1] * size)
+    data_type: int = layout["elem_type"]
     tensor_map = driver.encode_tensor_map(
         address,
-        HOST_DATA_TYPES.get(layout["elem_type"], layout["elem_type"]),
+        HOST_DATA_TYPES.get(data_type, data_type),
         sizes=tensor.shape[::-1],
         byte_strides=[stride * layout["elem_size"] for stride in strides[1:]],
         box=layout["block_size"][::-1],

@@ -17,6 +17,7 @@ SIGNATURES: dict[str, Sequence[Any]] = {
     "cuDeviceGetName": [c_void_p, c_int, c_int],
     "cuDeviceGetAttribute": [c_void_p, c_int, c_int],
     "cuDevicePrimaryCtxRetain": [c_void_p, c_int],
+    "cuDevicePrimaryCtxRelease_v2": [c_int],
     "cuCtxSetCurrent": [c_void_p],
     "cuCtxSynchronize": [],
     "cuMemAlloc_v2": [c_void_p, c_size_t],
@@ -87,6 +88,9 @@ class Driver(Library):
         self.device = self.create("cuDeviceGet", 0, kind=c_int)
         self.call("cuCtxSetCurrent", self.create("cuDevicePrimaryCtxRetain", self.device))
         self.stream: int = self.create("cuStreamCreate", CU_STREAM_NON_BLOCKING)
+
+    def close(self) -> None:
+        self.call("cuDevicePrimaryCtxRelease_v2", self.device)
 
     def describe(self, status: int) -> str:
         text = c_char_p()
@@ -177,10 +181,18 @@ class Driver(Library):
         rank = len(sizes)
         self.call(
             "cuTensorMapEncodeTiled",
-            *(aligned, data_type, rank, address),
-            *((c_uint64 * rank)(*sizes), (c_uint64 * rank)(*byte_strides)),
-            *((c_uint * rank)(*box), (c_uint * rank)(*[1] * rank)),
-            *(0, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0),
+            aligned,
+            data_type,
+            rank,
+            address,
+            (c_uint64 * rank)(*sizes),
+            (c_uint64 * rank)(*byte_strides),
+            (c_uint * rank)(*box),
+            (c_uint * rank)(*[1] * rank),
+            0,
+            swizzle,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            0,
         )
         return ctypes.string_at(aligned, 128)
 

@@ -45,7 +45,7 @@ class Family:
 
 
 def _family(name: str, capability: int, config: str, tf32: bool = False, **program: Any) -> Family:
-    gemm = GemmProgram(**({"size": SIZE} | program))
+    gemm = dataclasses.replace(GemmProgram(SIZE), **program)
     return Family(name, capability, config, gemm, ("--tf32",) if tf32 else ())
 
 

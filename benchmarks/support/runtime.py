@@ -101,8 +101,10 @@ class BoundProgram:
         kind = GPUFUSE_DRIVER_SIMULATOR if driver.simulated else GPUFUSE_DRIVER_GPU
         self._runtime.call("gpufuseProgramLoad", bytes(path), kind, ctypes.byref(self._program))
         self._call = GpufuseCall(
-            *(_describe_tensors(arguments), len(arguments)),
-            *(_describe_tensors(results), len(results)),
+            _describe_tensors(arguments),
+            len(arguments),
+            _describe_tensors(results),
+            len(results),
             driver.stream,
         )
         size = c_size_t()
