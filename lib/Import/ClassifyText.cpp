@@ -86,9 +86,11 @@ StringRef getForeignDialectRemedy(StringRef dialect) {
       .Cases({"util", "hal", "flow", "stream", "iree_input"},
              "is one of IREE's wrappers; give gpufuse the model as it was "
              "before iree-compile, as a func.func on tensors")
-      .Cases({"torch", "torch_c", "tm_tensor"},
+      .Cases({"torch", "torch_c"},
              "belongs to torch-mlir; export with "
              "output_type=\"linalg-on-tensors\", \"tosa\" or \"stablehlo\"")
+      .Case("tm_tensor", "belongs to torch-mlir and has no linalg form; export "
+                         "with output_type=\"stablehlo\"")
       .Case("onnx", "belongs to onnx-mlir; lower the model to linalg, TOSA or "
                     "StableHLO first")
       .Case("mhlo", "is MHLO; export the model as StableHLO")

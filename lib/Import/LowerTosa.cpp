@@ -31,7 +31,10 @@ LogicalResult lowerTosa(ModuleOp module) {
   ConversionTarget target(*module.getContext());
   target.markUnknownOpDynamicallyLegal(
       [](Operation *op) -> std::optional<bool> {
-        return isTosa(op) ? std::nullopt : std::optional(true);
+        // Patterns make shapes too, which are dead once their users are lowered.
+        if (isTosa(op) && !isa<tosa::ConstShapeOp>(op))
+          return std::nullopt;
+        return true;
       });
   // TOSA's folds change results: x * 0 becomes 0 even where x is NaN.
   ConversionConfig config;

@@ -23,6 +23,7 @@ namespace gpufuse {
 #define GEN_PASS_DEF_INLINECALLSPASS
 #define GEN_PASS_DEF_LOWERTOSAPASS
 #define GEN_PASS_DEF_GENERALIZEPASS
+#define GEN_PASS_DEF_SCALARIZESHAPESPASS
 #define GEN_PASS_DEF_LOWERTENSOROPSPASS
 #define GEN_PASS_DEF_SIMPLIFYPASS
 #include "gpufuse/Import/Passes.h.inc"
@@ -77,6 +78,10 @@ struct Generalize : impl::GeneralizePassBase<Generalize> {
   void runOnOperation() override { generalize(getOperation()); }
 };
 
+struct ScalarizeShapes : impl::ScalarizeShapesPassBase<ScalarizeShapes> {
+  void runOnOperation() override { scalarizeShapes(getOperation()); }
+};
+
 struct LowerTensorOps : impl::LowerTensorOpsPassBase<LowerTensorOps> {
   void runOnOperation() override { lowerTensorOps(getOperation()); }
 };
@@ -109,6 +114,7 @@ void buildImportPipeline(OpPassManager &manager) {
   manager.addPass(createInlineCallsPass());
   manager.addPass(createLowerTosaPass());
   manager.addPass(createGeneralizePass());
+  manager.addPass(createScalarizeShapesPass());
   // The first round shows which offsets and sizes are constant.
   manager.addPass(createSimplifyPass());
   manager.addPass(createLowerTensorOpsPass());

@@ -65,6 +65,9 @@ LogicalResult refuseOp(Operation *op) {
     return error << ": it is an external call, to " << target
                  << "; write it with ordinary ops, or call it outside the "
                     "compiled function";
+  if (op->getName().getDialectNamespace() == "shape")
+    return error << ": it decides at run time whether to broadcast; export "
+                    "with static shapes, or to linalg";
   if (op->getName().getDialectNamespace() == "ml_program")
     return error << ": a program has no mutable state; pass the value as an "
                     "argument and return the new one";
@@ -108,7 +111,7 @@ Operation *findCulprit(func::FuncOp function) {
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (isa<KernelOp>(op))
       return WalkResult::skip();
-    if (isImported(op))
+    if (isImported(op) || op->hasTrait<OpTrait::ConstantLike>())
       return WalkResult::advance();
     first = first ? first : op;
     if (!isa<func::CallOp, LoopLikeOpInterface>(op) &&

@@ -31,19 +31,6 @@ bool foldsExactly(Operation *op) {
          llvm::all_of(op->getResultTypes(), isInteger);
 }
 
-/// Returns whether `op` was replaced, and so erased.
-bool fold(Operation *op) {
-  if (!foldsExactly(op))
-    return false;
-  OpBuilder builder(op);
-  SmallVector<Value> values;
-  if (failed(builder.tryFold(op, values)) || values.empty())
-    return false;
-  op->replaceAllUsesWith(values);
-  op->erase();
-  return true;
-}
-
 /// Moves constant operands of a slice into its attributes. Sizes stay as they
 /// are, because they decide its type.
 template <typename SliceOp>
@@ -161,11 +148,19 @@ void eraseIfDead(Operation *op) {
 
 } // namespace
 
+SmallVector<Value> foldExactly(Operation *op) {
+  OpBuilder builder(op);
+  SmallVector<Value> values;
+  if (!foldsExactly(op) || failed(builder.tryFold(op, values)) || values.empty())
+    return op->getResults();
+  op->replaceAllUsesWith(values);
+  op->erase();
+  return values;
+}
+
 LogicalResult simplify(ModuleOp module) {
   // Operands come before their users, so one sweep in each direction is enough.
   for (Operation *op : collectOps(module)) {
-    if (fold(op))
-      continue;
     if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
       if (failed(eraseAssertion(assertion)))
         return failure();
@@ -173,6 +168,8 @@ LogicalResult simplify(ModuleOp module) {
       foldOffsetsAndStrides(extraction);
     } else if (auto insertion = dyn_cast<tensor::InsertSliceOp>(op)) {
       foldOffsetsAndStrides(insertion);
+    } else {
+      foldExactly(op);
     }
   }
   for (auto function : module.getOps<func::FuncOp>())

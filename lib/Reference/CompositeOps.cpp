@@ -24,6 +24,7 @@ static LogicalResult expandTosa(ArrayRef<Operation *> ops,
   ConversionTarget target(*context);
   target.addLegalDialect("affine", "arith", "index", "linalg", "math", "scf",
                          "tensor");
+  target.addLegalOp<tosa::ConstShapeOp>();
   ConversionConfig config;
   config.foldingMode = DialectConversionFoldingMode::Never;
   return applyPartialConversion(ops, target, std::move(patterns), config);

@@ -78,7 +78,9 @@ struct Arithmetic {
     double sigma = b.isExact() ? 0 : b.sigma / nearest / std::abs(b.value);
     N quotient = multiply(a, {1 / b.value, sigma});
     quotient.value = a.value / b.value;
-    return rounding.isStrict ? quotient : approximate(quotient, /*floor=*/0);
+    // Index arithmetic in floats, as in floor(i / 2.0), relies on whole results.
+    bool isWhole = quotient.isExact() && quotient.value == std::trunc(quotient.value);
+    return rounding.isStrict || isWhole ? quotient : approximate(quotient, /*floor=*/0);
   }
 
   /// The larger of `a` and `b`, or with `sign` -1 the smaller.

@@ -69,8 +69,7 @@ def lower(source: str | bytes, name: str = "<stablehlo>") -> str:
             raise _explain(error, name) from None
         _lower_scatters(module)
         for op in _list_ops(module):
-            if op.name.startswith(_FOREIGN_DIALECTS):
-                _replace(op, _DISGUISE + op.name, _get_attributes(op))
+            _finish(op)
         text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
         quoted_name = str(ir.StringAttr.get(name.encode(errors="surrogateescape")))
     return str(text).replace('"' + _DISGUISE, '"').replace('loc("-":', f"loc({quoted_name}:")
@@ -163,10 +162,38 @@ def _prepare(op: Any) -> None:
         _forward(op, list(op.operands))
     elif kind == "sdy.constant":
         _replace(op, "stablehlo.constant", {"value": op.attributes["value"]})
+    elif kind == "stablehlo.dynamic_broadcast_in_dim":
+        # A symbolic size never stands for 1, and gpufuse checks that at launch.
+        source = op.operands[0].type
+        kept = [d for d, size in enumerate(source.shape) if size != 1]
+        op.attributes["known_nonexpanding_dimensions"] = ir.DenseI64ArrayAttr.get(kept)
     elif kind == "func.func":
         # They hold shardings, which refer to the mesh.
         for key in {"arg_attrs", "res_attrs"} & _get_attributes(op).keys():
             del op.attributes[key]
+
+
+def _finish(op: Any) -> None:
+    """Rewrites what jaxlib's passes have left."""
+    from jax.extend.mlir import ir
+
+    def create(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
+        point = ir.InsertionPoint(op)
+        return ir.Operation.create(
+            name, [result], list(operands), attributes, loc=op.location, ip=point
+        ).result
+
+    if op.name == "stablehlo.dynamic_reshape":
+        _replace(op, "tensor.reshape")
+    elif op.name == "stablehlo.get_dimension_size":
+        index, result = ir.IndexType.get(), op.result.type
+        position = ir.IntegerAttr.get(index, op.attributes["dimension"].value)
+        dim = create("arith.constant", index, value=position)
+        size = create("tensor.dim", index, op.operands[0], dim)
+        size = create("arith.index_cast", result.element_type, size)
+        _forward(op, [create("tensor.from_elements", result, size)])
+    elif op.name.startswith(_FOREIGN_DIALECTS):
+        _replace(op, _DISGUISE + op.name, _get_attributes(op))
 
 
 def _lower_scatters(module: Any) -> None:

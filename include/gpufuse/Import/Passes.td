@@ -58,6 +58,14 @@ def GeneralizePass : ImportPass<"gpufuse-generalize"> {
   }];
 }
 
+def ScalarizeShapesPass : ImportPass<"gpufuse-scalarize-shapes"> {
+  let summary = "Compute dynamic sizes with scalars, not with small tensors";
+  let description = [{
+    JAX keeps a dynamic shape in a tensor of integers. The generics and reshapes
+    that lead to a size are unrolled, so that the host can compute it.
+  }];
+}
+
 def LowerTensorOpsPass : ImportPass<"gpufuse-lower-tensor-ops"> {
   let summary = "Rewrite data movement as generics and reshapes";
   let description = [{
