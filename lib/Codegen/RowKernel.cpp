@@ -233,11 +233,19 @@ void RowKernelEmitter::emitRowStores() {
 void RowKernelEmitter::emitLoads(const RowPass &pass) {
   for (LoadOp load : pass.loads) {
     IndexExpr offset = load.getOffset();
+    int bytes = getByteWidth(*getStorageType(load.getType()));
+    bool isStaged =
+        layout.stagingBytes && runsAlongRows(offset) &&
+        offset.getVectorWidth(Axis::Row, 16) * bytes < kMinUnstagedBytes;
+    std::string call =
+        isStaged
+            ? substitute("loadStaged<$0>(staging,", getTypeName(load.getType()))
+            : substitute("load<$0>(", getAccessKind(offset, load.getType()));
     out.line(R"(
-      const auto $0 = tile.load<$1>(
+      const auto $0 = tile.$1
           [&](Row m, Column n, int i, int j) { return &$2[$3]; });)",
-             getName(load), getAccessKind(offset, load.getType()),
-             builder.getInput(load.getSource()), getOffset(offset));
+             getName(load), call, builder.getInput(load.getSource()),
+             getOffset(offset));
   }
 }
 
@@ -459,6 +467,9 @@ void RowKernelEmitter::placeBlock() {
   if (exchangeBytes)
     out.line("__shared__ uint4 exchange[2][$0];",
              llvm::divideCeil(exchangeBytes, 16));
+  if (layout.stagingBytes)
+    out.line("__shared__ u32 staging[$0];",
+             llvm::divideCeil(layout.stagingBytes, 4));
   if (rowTiles.getConstant() == 1)
     out.line("const int rowTile = 0, part = blockIdx.x;");
   else

@@ -19,35 +19,37 @@ static constexpr double kMaxBytes = 0x1p60;
 /// Roughly what code generation makes of an `arith` or `math` op. It is `fast`
 /// if the op may be approximated.
 static ScalarCost getCost(Operation *op, bool fast) {
+  // The cost model prices the ops that cross lanes by their counts.
+  if (isa<GpufuseDialect>(op->getDialect()))
+    return {};
   auto either = [&](ScalarCost approximate, ScalarCost accurate) {
     return fast ? approximate : accurate;
   };
-  ScalarCost cost =
-      llvm::StringSwitch<ScalarCost>(op->getName().stripDialect())
-          .Cases({"constant", "negf", "absf", "bitcast", "yield"}, {0, 0})
-          // Two roundings share an instruction, and so do many a product and
-          // sum.
-          .Case("truncf", {0.5, 0})
-          .Cases({"addf", "subf", "mulf"}, {0.75, 0})
-          .Case("divf", either({2, 1}, {9, 1}))
-          .Cases({"exp", "exp2"}, either({1, 1}, {7, 1}))
-          .Cases({"sqrt", "rsqrt"}, either({1, 1}, {6, 1}))
-          .Case("tanh", either({1, 2}, {14, 2}))
-          .Cases({"erf", "erfc"}, either({7, 1}, {24, 1}))
-          .Cases({"log", "log2", "log10", "log1p", "expm1"},
-                 either({11, 1}, {26, 0}))
-          .Cases({"powf", "fpowi"}, {50, 2})
-          .Cases({"sin", "cos", "tan", "sincos", "remf"}, {40, 1})
-          .Cases({"asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh",
-                  "acosh", "atanh", "cbrt"},
-                 {28, 2})
-          .Cases({"divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui",
-                  "floordivsi", "ipowi"},
-                 {20, 1})
-          .Cases({"sitofp", "uitofp", "fptosi", "fptoui", "floor", "ceil",
-                  "round", "roundeven", "trunc"},
-                 {0, 1})
-          .Default({1, 0});
+  ScalarCost cost = llvm::StringSwitch<ScalarCost>(op->getName().stripDialect())
+                        .Cases({"constant", "negf", "absf", "bitcast"}, {0, 0})
+                        // Two roundings share an instruction, and so do many a
+                        // product and sum.
+                        .Case("truncf", {0.5, 0})
+                        .Cases({"addf", "subf", "mulf"}, {0.75, 0})
+                        .Case("divf", either({2, 1}, {9, 1}))
+                        .Cases({"exp", "exp2"}, either({1, 1}, {7, 1}))
+                        .Cases({"sqrt", "rsqrt"}, either({1, 1}, {6, 1}))
+                        .Case("tanh", either({1, 2}, {14, 2}))
+                        .Cases({"erf", "erfc"}, either({7, 1}, {24, 1}))
+                        .Cases({"log", "log2", "log10", "log1p", "expm1"},
+                               either({11, 1}, {26, 0}))
+                        .Cases({"powf", "fpowi"}, {50, 2})
+                        .Cases({"sin", "cos", "tan", "sincos", "remf"}, {40, 1})
+                        .Cases({"asin", "acos", "atan", "atan2", "sinh", "cosh",
+                                "asinh", "acosh", "atanh", "cbrt"},
+                               {28, 2})
+                        .Cases({"divsi", "divui", "remsi", "remui", "ceildivsi",
+                                "ceildivui", "floordivsi", "ipowi"},
+                               {20, 1})
+                        .Cases({"sitofp", "uitofp", "fptosi", "fptoui", "floor",
+                                "ceil", "round", "roundeven", "trunc"},
+                               {0, 1})
+                        .Default({1, 0});
   // A constant power is almost always a square or a cube.
   if (cost.arithmetic == 50 && op->getOperand(1).getDefiningOp() &&
       op->getOperand(1).getDefiningOp()->hasTrait<OpTrait::ConstantLike>())

@@ -9,6 +9,7 @@ using namespace gpufuse;
 
 static constexpr int kMaxElementsPerThread = 64;
 static constexpr int kMaxExchangeBytes = 16384;
+static constexpr int kMaxStagingBytes = 15 * 1024;
 static constexpr int kMaxSplit = 1024;
 static constexpr int kCacheLineBytes = 128;
 
@@ -29,10 +30,14 @@ struct Direction {
   /// For one point of the domain.
   int bytes = 0;
   int widestElement = 1;
+  bool hasStore = false;
 };
 
 struct Directions {
   Direction rows, columns;
+  bool rowsFastest = false;
+  /// The widest element that should be staged, or 0.
+  int stagedElement = 0;
 };
 
 } // namespace
@@ -48,7 +53,19 @@ static Directions getDirections(const SectionSummary &section) {
                                                   : access.vectorAlongColumns);
     own.bytes += access.isFullTile() ? getByteWidth(access.type) : 0;
     own.widestElement = std::max(own.widestElement, getByteWidth(access.type));
+    own.hasStore |= access.isStore;
+    if (access.runsAlongRows && !access.isStore &&
+        access.vectorAlongRows * getByteWidth(access.type) < kMinUnstagedBytes)
+      result.stagedElement =
+          std::max(result.stagedElement, getByteWidth(access.type));
   }
+  result.rowsFastest =
+      result.rows.bytes > result.columns.bytes && !result.columns.hasStore;
+  if (result.rowsFastest || section.hasFold)
+    result.stagedElement = 0;
+  // A staged tile is tall, and yet a warp should lie along one of its rows.
+  if (result.stagedElement)
+    result.rows.vector = std::max(result.rows.vector, 4);
   // Past a sector for each thread, wide elements would lose their coalescing.
   for (Direction *own : {&result.rows, &result.columns})
     own->vector = std::min(own->vector, 32 / own->widestElement);
@@ -66,12 +83,12 @@ int RowLayout::getWarpsPerRow() const {
 RowLayout gpufuse::getRowLayout(const KernelSummary &kernel,
                                 const KernelConfig &config) {
   const SectionSummary &section = kernel.sections.front();
-  auto [rows, columns] = getDirections(section);
+  auto [rows, columns, rowsFastest, stagedElement] = getDirections(section);
   int threads = config.warps * kWarpSize;
   int elements = config.tileM * config.tileN / threads;
 
   RowLayout layout;
-  layout.rowsFastest = rows.bytes > columns.bytes;
+  layout.rowsFastest = rowsFastest;
   layout.vectorN = std::min({columns.vector, config.tileN, elements});
   int wantedM =
       std::min({rows.vector, config.tileM, elements / layout.vectorN});
@@ -84,6 +101,11 @@ RowLayout gpufuse::getRowLayout(const KernelSummary &kernel,
   if (!section.dynamicColumns)
     covered = std::min(covered, section.columns);
   layout.repeats = divideUp(covered, layout.threadsN * layout.vectorN);
+  // Each column is padded by a word, against bank conflicts.
+  int stagingBytes = layout.threadsN * layout.vectorN * layout.repeats *
+                     (config.tileM * stagedElement + 4);
+  if (stagedElement && stagingBytes <= kMaxStagingBytes)
+    layout.stagingBytes = stagingBytes;
   layout.blocks =
       divideUp(kernel.rows, config.tileM) *
       (section.reductionStages ? config.splitK
@@ -105,13 +127,14 @@ BlockResources gpufuse::getRowResources(const KernelSummary &kernel,
                                         const KernelConfig &config) {
   const SectionSummary &section = kernel.sections.front();
   RowLayout layout = getRowLayout(kernel, config);
-  auto [rows, columns] = getDirections(section);
+  auto [rows, columns, rowsFastest, stagedElement] = getDirections(section);
   int threads = config.warps * kWarpSize;
   int elements = layout.vectorM * layout.vectorN * layout.repeats;
   int bytes = rows.bytes + columns.bytes + (section.reductionStages ? 2 : 0);
   int registers = std::min({24 + elements * bytes / 4, kMaxRegistersPerThread,
                             kRegistersPerSm / threads});
-  return {threads, registers, 2 * getRowExchangeBytes(kernel, config)};
+  return {threads, registers,
+          2 * getRowExchangeBytes(kernel, config) + layout.stagingBytes};
 }
 
 /// The rule that `config` breaks, or null.
@@ -189,8 +212,10 @@ static int guessThreadsPerRow(const KernelSummary &kernel, const Gpu &gpu,
               : kernel.rows <= 32    ? 256
               : kernel.rows <= 16384 ? kWarpSize
                                      : 8;
-  if (layout.threadsM > 1)
-    return std::min(std::max(vectors, least), 256 / layout.threadsM);
+  if (layout.threadsM > 1) {
+    int threads = layout.vectorN > 2 ? 128 : 256;
+    return std::min(std::max(vectors, least), threads / layout.threadsM);
+  }
   if (!section.reductionStages)
     return std::max(std::min(vectors, 128), least);
 
@@ -205,7 +230,7 @@ static int guessThreadsPerRow(const KernelSummary &kernel, const Gpu &gpu,
 
 static KernelConfig guessConfig(const KernelSummary &kernel, const Gpu &gpu) {
   const SectionSummary &section = kernel.sections.front();
-  auto [rows, columns] = getDirections(section);
+  auto [rows, columns, rowsFastest, stagedElement] = getDirections(section);
   int unroll = getUnrollLimit(section);
 
   RowLayout layout;
@@ -220,8 +245,9 @@ static KernelConfig guessConfig(const KernelSummary &kernel, const Gpu &gpu) {
   layout.repeats = std::max(std::min(elements, unroll) / patch, 1);
   if (rows.bytes) {
     int line = kCacheLineBytes / (layout.vectorM * rows.widestElement);
-    layout.threadsM = coverUpTo(divideUp(kernel.rows, layout.vectorM),
-                                std::min(line, columns.bytes ? 16 : 32));
+    int most = rowsFastest ? 32 : stagedElement ? 8 : 16;
+    layout.threadsM =
+        coverUpTo(divideUp(kernel.rows, layout.vectorM), std::min(line, most));
   }
 
   int vectors = coverUpTo(divideUp(section.columns, layout.vectorN), 1 << 20);

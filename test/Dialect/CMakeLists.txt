@@ -1,1 +1,1 @@
-gpufuse_add_unittest(DialectTests SOURCES IndexExprTest.cpp LINK GpufuseDialect)
+gpufuse_add_unittest(DialectTests SOURCES IndexExprTest.cpp SummaryTest.cpp LINK GpufuseDialect)

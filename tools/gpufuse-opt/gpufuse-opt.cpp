@@ -2,6 +2,7 @@
 
 #include "gpufuse/Compiler/Pipeline.h"
 #include "gpufuse/Fusion/Fusion.h"
+#include "gpufuse/Fusion/LowerToLinalg.h"
 #include "gpufuse/Import/Import.h"
 #include "gpufuse/Import/Source.h"
 #include "mlir/Support/FileUtilities.h"
@@ -33,6 +34,7 @@ int main(int argc, char **argv) {
   gpufuse::registerImportPasses();
   gpufuse::registerFusionPasses();
   gpufuse::registerPipeline();
+  gpufuse::registerLowerToLinalgPass();
 
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "Fuses tensor ops into GPU kernels\n", registry);

@@ -9,7 +9,8 @@
 //
 // A patch is one vector long along each axis on which some operand is
 // contiguous. For a transpose that is both axes: a thread loads an 8x8 patch by
-// columns and stores it by rows, and no element changes threads.
+// columns and stores it by rows, and no element changes threads. Only an
+// operand too poorly aligned for that is turned round in shared memory.
 //
 // Without reductions, the tiles of a row go to different blocks. With them, a
 // block takes whole rows. It keeps a row in registers if `tile_n` spans it, and
@@ -27,6 +28,9 @@
 
 namespace gpufuse {
 
+/// A load across the lanes is staged if its vectors have fewer bytes than this.
+constexpr int kMinUnstagedBytes = 8;
+
 /// Every count but `repeats` and `blocks` is a power of two.
 struct RowLayout {
   /// The grid of threads.
@@ -38,6 +42,8 @@ struct RowLayout {
   int repeats = 1;
   /// Whether neighbouring lanes hold neighbouring rows, and not columns.
   bool rowsFastest = false;
+  /// The shared memory for turning operands round, or 0 if none is.
+  int stagingBytes = 0;
   /// At the summary's sizes.
   int64_t blocks = 0;
 

@@ -119,6 +119,46 @@ struct RowTile : Layout {
     return result;
   }
 
+  /// Loads the tile with lanes along the rows, and hands each element to its
+  /// thread through `buffer`. The whole block takes part.
+  template <typename T, typename Address>
+  DEVICE auto loadStaged(void *buffer, Address address) const {
+    constexpr int kThreads = kThreadsM * kThreadsN;
+    constexpr int kElements = kRepeats * kVectorM * kVectorN;
+    using Line = T[kTileM + 4 / sizeof(T)];
+    Line *lines = static_cast<Line *>(buffer);
+    Row top = m - threadM * kVectorM;
+    Column left = n - threadN * kVectorN;
+
+    T elements[kElements] = {};
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      u32 place = threadIdx.x + e * kThreads;
+      Row row = top + place % kTileM;
+      Column column = left + place / kTileM;
+      if (row < rows && column < columns)
+        elements[e] = *address(row, column, 0, 0);
+    }
+    // The buffer's last readers may not have finished.
+    __syncthreads();
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      u32 place = threadIdx.x + e * kThreads;
+      lines[place / kTileM][place % kTileM] = elements[e];
+    }
+    __syncthreads();
+
+    Operand<Along::Columns, 1, T> result = {};
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      int r = e / (kVectorM * kVectorN), i = e / kVectorN % kVectorM,
+          j = e % kVectorN;
+      result.vectors[r][i][j].set(
+          0, lines[getColumn(r) - left + j][threadM * kVectorM + i]);
+    }
+    return result;
+  }
+
   /// `values` are of the result's type T, or are floats to be rounded to it.
   template <Along kAlong, int kWidth, typename T, typename V, typename Address>
   DEVICE void store(const Values<V> &values, Address address) const {

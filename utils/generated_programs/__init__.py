@@ -1,0 +1,1 @@
+"""Random tensor programs, compared with the float64 reference."""
