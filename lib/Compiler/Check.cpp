@@ -3,7 +3,7 @@
 #include "Check.h"
 
 #include "Planner.h"
-
+#include "gpufuse/Fusion/LowerToLinalg.h"
 #include "gpufuse/Reference/Check.h"
 
 using namespace gpufuse;
@@ -30,6 +30,10 @@ gpufuse::checkFunction(Source::State &source, const OwnedFunction &function,
   if (hasKernels(copy.function)) {
     for (KernelOp kernel : copy.function.getOps<KernelOp>())
       checking.tf32 |= kernel.getTf32();
+    for (StringRef dialect : {"linalg", "math", "tensor"})
+      source.context.getOrLoadDialect(dialect);
+    if (failed(lowerToLinalg(copy.function)))
+      return session.getError();
   }
   GPUFUSE_ASSIGN_OR_RETURN(CheckReport report,
                            checkResults(copy.function, getViews(arguments),

@@ -70,11 +70,13 @@ Value TensorBuilder::flatten(Value tensor) {
                                          groupAll(type.getRank()));
 }
 
-Value TensorBuilder::unflatten(Value flat, RankedTensorType type,
-                               const Shape &shape) {
+Value TensorBuilder::reshape(Value tensor, RankedTensorType type,
+                             const Shape &shape) {
+  if (tensor.getType() == type)
+    return tensor;
   Type flatType = type.clone(
       {type.hasStaticShape() ? type.getNumElements() : ShapedType::kDynamic});
-  flat = createOrFold<tensor::CastOp>(flatType, flatten(flat));
+  Value flat = createOrFold<tensor::CastOp>(flatType, flatten(tensor));
   if (type.getRank() == 0)
     return tensor::CollapseShapeOp::create(*this, type, flat, groupAll(0));
   if (type.getRank() == 1)

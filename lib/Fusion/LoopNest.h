@@ -30,8 +30,8 @@ public:
   mlir::Value getSize(const Size &size);
   mlir::Value createEmpty(const Shape &shape, mlir::Type element);
   mlir::Value flatten(mlir::Value tensor);
-  mlir::Value unflatten(mlir::Value flat, mlir::RankedTensorType type,
-                        const Shape &shape);
+  mlir::Value reshape(mlir::Value tensor, mlir::RankedTensorType type,
+                      const Shape &shape);
 
   llvm::SmallVector<mlir::Value> symbols;
 };

@@ -454,7 +454,10 @@ LogicalResult KernelLowering::lower(StoreOp op) {
            << type << ", whose dynamic dimensions cannot be told apart";
 
   IndexExpr offset = op.getOffset();
-  TensorAccess target = delinearize(nullptr, *shape, offset);
+  // Each dimension that a linalg op writes should have a loop.
+  Shape written = *shape;
+  llvm::erase(written, Size(1));
+  TensorAccess target = delinearize(nullptr, written, offset);
   Value tensor;
   if (target.getAxes()) {
     Domain loops = getDomain(op);
@@ -462,16 +465,15 @@ LogicalResult KernelLowering::lower(StoreOp op) {
       if (!offset.dependsOn(axis))
         loops[axis] = 1;
     Walk walk(b, loops);
-    target.tensor = b.createEmpty(*shape, type.getElementType());
-    tensor = b.createOrFold<tensor::CastOp>(
-        type, walk.nest.mapInto(target, evaluate(walk, op.getValue())));
+    target.tensor = b.createEmpty(written, type.getElementType());
+    tensor = walk.nest.mapInto(target, evaluate(walk, op.getValue()));
   } else {
     Size count = getNumElements(*shape);
     Walk walk(b, {1, 1, count, 1});
     walk.point = *offset.invert(walk.point.column, count);
-    tensor = b.unflatten(walk.nest.map(evaluate(walk, op.getValue())).tensor,
-                         type, *shape);
+    tensor = walk.nest.map(evaluate(walk, op.getValue())).tensor;
   }
+  tensor = b.reshape(tensor, type, *shape);
   tensors.replacements[result] = {tensor};
   tensors.shapes[tensor] = *shape;
   return success();
