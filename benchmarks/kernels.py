@@ -142,7 +142,8 @@ def simulated_figures(launch: GpufuseSimLaunch) -> Figures:
     return {
         "PTX executed an output": 32 * sum(counts) / (M * N),
         "Global KiB loaded": loads.requestedBytes // 1024,
-        "Global KiB stored": stores.requestedBytes // 1024,
+        # All lanes of a warp ask for each of CUTLASS's TMA stores, so requests would mislead.
+        "Distinct global KiB stored": stores.distinctBytes // 1024,
         "Sector efficiency, %": 100 * used / (32 * (loads.sectors + stores.sectors)),
         "Shared-memory wavefronts": launch.sharedWavefronts,
         "  of which bank conflicts": launch.sharedBankConflicts,

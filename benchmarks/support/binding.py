@@ -13,7 +13,7 @@ Signatures = Mapping[str, Sequence[Any]]
 
 class CallError(RuntimeError):
     def __init__(self, function: str, status: int, text: str) -> None:
-        super().__init__(f"{function} returned {status}: {text}")
+        super().__init__(f"{function} failed: {text}")
         self.status = status
 
 
@@ -25,7 +25,7 @@ class Library:
         self._signatures = signatures
 
     def describe(self, status: int) -> str:
-        return "failed"
+        return f"status {status}"
 
     def call(self, name: str, *arguments: object) -> None:
         function = getattr(self.handle, name)

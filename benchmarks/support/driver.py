@@ -95,7 +95,7 @@ class Driver(Library):
     def describe(self, status: int) -> str:
         text = c_char_p()
         self.handle.cuGetErrorString(status, ctypes.byref(text))
-        return (text.value or b"unknown error").decode()
+        return f"error {status}, {(text.value or b'unknown').decode()}"
 
     def attribute(self, attribute: int) -> int:
         return int(self.create("cuDeviceGetAttribute", attribute, self.device, kind=c_int))

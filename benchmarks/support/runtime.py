@@ -59,7 +59,11 @@ class GpufuseCall(ctypes.Structure):
 
 def gpufuse(*arguments: object) -> str:
     """Runs the command-line tool, and returns what it prints."""
-    return subprocess.check_output([GPUFUSE, *map(str, arguments)], text=True)
+    command = [str(GPUFUSE), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(command)} gave {result.returncode}: {result.stderr.strip()}")
+    return result.stdout
 
 
 def explain(source: Path, *options: object) -> dict[str, Any]:

@@ -165,6 +165,7 @@ TRITON_GEMMS = {
     "sm80-f16-cr": TritonGemm(80, SIZE, (64, 64, 32), F16, "crr"),
     "sm80-f16-rr-align8": TritonGemm(80, (70, 76, 132), (64, 32, 32), F16, "rrr"),
     "sm80-bf16-cc-align4": TritonGemm(80, (70, 75, 134), (32, 32, 32), layouts="ccr"),
+    "sm80-one-warp": TritonGemm(80, SIZE, (32, 64, 32), warps=1),
     "sm80-tf32": TritonGemm(80, SIZE, (64, 64, 32), F32),
     "sm80-tf32x3-rr": TritonGemm(80, (33, 47, 101), (32, 32, 16), F32, "rrr", precision="tf32x3"),
     "sm89-fp8-out": TritonGemm(89, SIZE, TILE, ("e4m3", "e4m3", "e4m3")),
@@ -178,7 +179,11 @@ TRITON_GEMMS = {
     "tma-bf16-depth-64B": TritonGemm(90, SIZE, (64, 32, 32), tma_rank=2),
     "tma-bf16-depth-32B": TritonGemm(90, SIZE, (64, 16, 16), tma_rank=2),
     "tma-tf32": TritonGemm(90, SIZE, (64, 64, 32), F32, tma_rank=2),
-    "tma-fp8-out": TritonGemm(90, SIZE, TILE, ("e5m2", "e5m2", "e5m2"), tma_rank=2),
+    # Lines of 16 bytes have no swizzle.
+    **{
+        f"tma-fp8-out-{rank}d": TritonGemm(90, SIZE, (64, 16, 64), ("e5m2",) * 3, tma_rank=rank)
+        for rank in (2, 3, 4, 5)
+    },
     **{
         f"tma-{a}-{b}": TritonGemm(90, (80, 144, 528), (64, 64, 128), (a, b, "f32"), tma_rank=2)
         for a, b in FP8_PAIRS
