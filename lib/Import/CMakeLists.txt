@@ -2,7 +2,8 @@ gpufuse_add_layer(Import
   SOURCES Builders.cpp ClassifyText.cpp Dialects.cpp Entry.cpp Generalize.cpp
           InlineCalls.cpp LiftWeights.cpp Limits.cpp LowerTensorOps.cpp
           LowerTosa.cpp Passes.cpp Refusals.cpp ScalarizeShapes.cpp Simplify.cpp
-          Source.cpp StableHlo.cpp TextScanner.cpp UpgradeSpellings.cpp
+          SizeBounds.cpp Source.cpp StableHlo.cpp TextScanner.cpp
+          UpgradeSpellings.cpp
   LAYERS Support Dialect
   LINK gpufuse::MLIR)
 gpufuse_tablegen(GpufuseImport Import/Passes.td Import/Passes.h.inc

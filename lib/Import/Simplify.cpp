@@ -1,6 +1,6 @@
 //===- Simplify.cpp - Folds that cannot change a result -------------------===//
 
-#include "Builders.h"
+#include "SizeBounds.h"
 #include "Transforms.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -151,15 +151,16 @@ void eraseIfDead(Operation *op) {
 SmallVector<Value> foldExactly(Operation *op) {
   OpBuilder builder(op);
   SmallVector<Value> values;
-  if (!foldsExactly(op) || failed(builder.tryFold(op, values)) || values.empty())
+  if (!foldsExactly(op) || failed(builder.tryFold(op, values)) ||
+      values.empty())
     return op->getResults();
   op->replaceAllUsesWith(values);
-  op->erase();
   return values;
 }
 
 LogicalResult simplify(ModuleOp module) {
   // Operands come before their users, so one sweep in each direction is enough.
+  SizeBounds bounds;
   for (Operation *op : collectOps(module)) {
     if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
       if (failed(eraseAssertion(assertion)))
@@ -168,6 +169,8 @@ LogicalResult simplify(ModuleOp module) {
       foldOffsetsAndStrides(extraction);
     } else if (auto insertion = dyn_cast<tensor::InsertSliceOp>(op)) {
       foldOffsetsAndStrides(insertion);
+    } else if (Value decided = bounds.visit(op)) {
+      op->getResult(0).replaceAllUsesWith(decided);
     } else {
       foldExactly(op);
     }

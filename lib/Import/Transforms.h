@@ -19,8 +19,9 @@ void scalarizeShapes(mlir::ModuleOp module);
 void lowerTensorOps(mlir::ModuleOp module);
 mlir::LogicalResult simplify(mlir::ModuleOp module);
 
-/// Replaces `op` with what it folds to, if that only moves values or does integer
-/// arithmetic. Returns the values that now stand for its results.
+/// Replaces the uses of `op` with what it folds to, if that only moves values
+/// or does integer arithmetic. Returns the values that now stand for its
+/// results.
 llvm::SmallVector<mlir::Value> foldExactly(mlir::Operation *op);
 
 /// The ops in the functions of `module`, inner ones first, apart from those in

@@ -167,31 +167,87 @@ def _prepare(op: Any) -> None:
         source = op.operands[0].type
         kept = [d for d, size in enumerate(source.shape) if size != 1]
         op.attributes["known_nonexpanding_dimensions"] = ir.DenseI64ArrayAttr.get(kept)
+    elif kind == "shape.assuming":
+        # Its condition is that shapes agree, which gpufuse checks at launch.
+        witness = op.operands[0]
+        *body, terminator = op.regions[0].blocks[0].operations
+        for nested in body:
+            nested.operation.move_before(op)
+        _forward(op, list(terminator.operands))
+        if not any(True for _ in witness.uses):
+            witness.owner.erase()
     elif kind == "func.func":
         # They hold shardings, which refer to the mesh.
         for key in {"arg_attrs", "res_attrs"} & _get_attributes(op).keys():
             del op.attributes[key]
 
 
-def _finish(op: Any) -> None:
-    """Rewrites what jaxlib's passes have left."""
+def _create(before: Any, name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
     from jax.extend.mlir import ir
 
-    def create(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
-        point = ir.InsertionPoint(op)
-        return ir.Operation.create(
-            name, [result], list(operands), attributes, loc=op.location, ip=point
-        ).result
+    point = ir.InsertionPoint(before)
+    return ir.Operation.create(
+        name, [result], list(operands), attributes, loc=before.location, ip=point
+    ).result
 
-    if op.name == "stablehlo.dynamic_reshape":
+
+def _create_index(before: Any, value: int) -> Any:
+    from jax.extend.mlir import ir
+
+    index = ir.IndexType.get()
+    return _create(before, "arith.constant", index, value=ir.IntegerAttr.get(index, value))
+
+
+def _create_extent(before: Any, tensor: Any, dim: int) -> Any:
+    if not tensor.type.is_dynamic_dim(dim):
+        return _create_index(before, tensor.type.shape[dim])
+    position = _create_index(before, dim)
+    return _create(before, "tensor.dim", position.type, tensor, position)
+
+
+def _broadcast_extents(op: Any) -> list[Any] | None:
+    """The extents that shape.broadcast gives, where a dynamic one never stands for 1."""
+
+    def get_producer(value: Any) -> str:
+        return str(getattr(value.owner, "name", ""))
+
+    def is_one(extent: Any) -> bool:
+        is_constant = get_producer(extent) == "arith.constant"
+        return is_constant and bool(extent.owner.attributes["value"].value == 1)
+
+    if any(get_producer(shape) != "tensor.from_elements" for shape in op.operands):
+        return None
+    backwards = (reversed(list(shape.owner.operands)) for shape in op.operands)
+    return [
+        min((extent for extent in column if extent is not None), key=is_one)
+        for column in reversed(list(itertools.zip_longest(*backwards)))
+    ]
+
+
+def _get_extents(op: Any) -> list[Any] | None:
+    """Computes the elements of the shape that `op` gives, if it gives one."""
+    if op.name == "stablehlo.get_dimension_size":
+        extent = _create_extent(op, op.operands[0], op.attributes["dimension"].value)
+        return [_create(op, "arith.index_cast", op.result.type.element_type, extent)]
+    if not op.name.startswith("shape.") or not op.results:
+        return None
+    if not getattr(op.results[0].type, "has_static_shape", False):
+        return None
+    if op.name == "shape.shape_of":
+        return [_create_extent(op, op.operands[0], d) for d in range(op.result.type.shape[0])]
+    if op.name == "shape.const_shape":
+        sizes = re.findall(r"\d+", str(op.attributes["shape"]).partition(">")[0])
+        sizes *= op.result.type.shape[0] // max(len(sizes), 1)  # A splat prints once.
+        return [_create_index(op, int(size)) for size in sizes]
+    return _broadcast_extents(op) if op.name == "shape.broadcast" else None
+
+
+def _finish(op: Any) -> None:
+    """Rewrites what jaxlib's passes have left."""
+    if (extents := _get_extents(op)) is not None:
+        _forward(op, [_create(op, "tensor.from_elements", op.result.type, *extents)])
+    elif op.name == "stablehlo.dynamic_reshape":
         _replace(op, "tensor.reshape")
-    elif op.name == "stablehlo.get_dimension_size":
-        index, result = ir.IndexType.get(), op.result.type
-        position = ir.IntegerAttr.get(index, op.attributes["dimension"].value)
-        dim = create("arith.constant", index, value=position)
-        size = create("tensor.dim", index, op.operands[0], dim)
-        size = create("arith.index_cast", result.element_type, size)
-        _forward(op, [create("tensor.from_elements", result, size)])
     elif op.name.startswith(_FOREIGN_DIALECTS):
         _replace(op, _DISGUISE + op.name, _get_attributes(op))
 
