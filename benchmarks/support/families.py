@@ -50,7 +50,9 @@ def _family(name: str, capability: int, config: str, tf32: bool = False, **progr
 
 
 def _wgmma(name: str, config: str = "", schedule: str = "cooperative", **program: Any) -> Family:
-    return _family(name, 90, f"schedule={schedule},{config}".rstrip(","), **program)
+    # Left to choose, the cost model would swap the operands of most problems this small.
+    config = config if "swap" in config else f"swap=0,{config}".rstrip(",")
+    return _family(name, 90, f"schedule={schedule},{config}", **program)
 
 
 def _multistage(name: str, config: str = "", capability: int = 80, **program: Any) -> Family:
@@ -76,7 +78,9 @@ FAMILIES = (
     _wgmma("swapped-split-k", "swap=1,tile_m=16,split_k=3", size=SKINNY),
     _multistage("split-k", "split_k=3", size=SKINNY),
     _wgmma("norm-in-tile", "tile_n=144,cluster_n=1", normalize=True),
-    _wgmma("norm-in-cluster", "tile_n=128,cluster_n=3", size=(72, 328, 136), normalize=True),
+    _wgmma(
+        "norm-in-cluster", "tile_m=64,tile_n=128,cluster_n=3", size=(200, 328, 136), normalize=True
+    ),
     _multistage("norm", normalize=True),
     _multistage("norm-apart", size=(24, 2312, 72), normalize=True),
     _wgmma("column-sums", column_sums=True),
@@ -96,7 +100,7 @@ FAMILIES = (
     *(_wgmma(f"{a}-{b}", types=(a, b, "bf16")) for a, b in FP8_PAIRS),
     *(_multistage(f"{a}-{b}", capability=89, types=(a, b, "bf16")) for a, b in FP8_PAIRS),
     *(
-        _wgmma(f"{kind}-{order}-{n}", f"tile_n={n},swap=0", types=(kind,) * 3, layouts=order + "r")
+        _wgmma(f"{kind}-{order}-{n}", f"tile_n={n}", types=(kind,) * 3, layouts=order + "r")
         for kind in ("bf16", "f16")
         for order, n in WGMMA_LAYOUTS
     ),

@@ -12,7 +12,9 @@ import pytest
 from benchmarks.kit.jobs import Results
 from benchmarks.kit.stages import BUDGETS_S
 from benchmarks.peers.cutlass import PINGPONG_GELU_TANH
+from benchmarks.support.families import FAMILIES
 from benchmarks.support.paths import cache_folder
+from benchmarks.support.runtime import explain
 
 # Each kind of job, once. Other tests cover the remaining families and workloads.
 JOBS = [
@@ -53,6 +55,14 @@ def run(kit, *arguments, python=None):
 
 def test_budgets_keep_their_promise():
     assert max(BUDGETS_S.values()) < 8 * 60 and sum(BUDGETS_S.values()) < 20 * 60
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def test_a_family_is_legal_at_the_size_that_only_a_gpu_runs(family, tmp_path):
+    source = tmp_path / "large.mlir"
+    source.write_text(family.enlarged().mlir())
+    launches = explain(source, "--gpu", "h100", *family.options)["launches"]
+    assert any(family.config.split(",")[0] in launch["config"] for launch in launches)
 
 
 def test_binaries_need_only_the_kit_and_the_c_library(kit):
