@@ -86,13 +86,33 @@ static int estimateLoopRegisters(const KernelSummary &kernel,
   return 32 + prologue + 4 * fragments * copies;
 }
 
+/// The registers that an epilogue takes beside the accumulators, once the
+/// compiler has overlapped its loads and its arithmetic.
+static int estimateEpilogueRegisters(const SectionSummary &section,
+                                     const KernelConfig &config,
+                                     const GemmPlan &plan) {
+  int perRow = section.rowReductions + section.combines +
+               2 * (section.partialsOverColumns + section.groupReductions);
+  int directLoads = config.prefetch ? -getTraffic(section).tileOperands : 0;
+  for (const AccessSummary &access : section.accesses) {
+    perRow += !access.isStore && access.variesByRow && !access.variesByColumn;
+    directLoads += !access.isStore && access.isFullTile();
+  }
+  int fragments = plan.teamRows / plan.warpsM / 16;
+  return 48 + 2 * fragments * perRow +
+         (directLoads ? std::max(16, 4 * fragments * directLoads) : 0);
+}
+
 static void planRegisters(const KernelSummary &kernel,
                           const KernelConfig &config, GemmPlan &plan) {
   plan.accumulatorRegisters =
       plan.teamRows * config.tileN / (plan.warpsM * plan.warpsN * kWarpSize);
-  plan.neededRegisters =
-      plan.accumulatorRegisters +
-      std::max(estimateLoopRegisters(kernel, config, plan), 32);
+  int loop = estimateLoopRegisters(kernel, config, plan);
+  int safe = loop + (config.usesWgmma() ? 8 : 24);
+  for (const SectionSummary &section : kernel.sections)
+    safe = std::max(safe, estimateEpilogueRegisters(section, config, plan));
+  plan.neededRegisters = plan.accumulatorRegisters + std::max(loop, 32);
+  plan.safeRegisters = plan.accumulatorRegisters + safe;
   int atLaunch = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
   plan.registerLimit = std::min(atLaunch, kMaxRegistersPerThread);
   if (!config.usesWgmma() || plan.registerLimit == kMaxRegistersPerThread)
@@ -106,7 +126,7 @@ static void planRegisters(const KernelSummary &kernel,
       plan.registerLimit = consumer;
       plan.producerRegisters = producer;
     }
-    if (plan.registerLimit >= plan.neededRegisters)
+    if (plan.registerLimit >= plan.safeRegisters)
       break;
   }
 }

@@ -163,17 +163,6 @@ static const char *checkEpilogue(const KernelSummary &kernel,
   return nullptr;
 }
 
-static const char *checkResources(const KernelConfig &config, Arch arch,
-                                  const GemmPlan &plan) {
-  if (plan.neededRegisters > plan.registerLimit)
-    return "the accumulators do not fit in the registers";
-  if (plan.shared.totalBytes > getSharedBudget(arch, config.blocksPerSm))
-    return "the stages and the epilogue's buffers do not fit in shared memory";
-  if (plan.threads * config.blocksPerSm > getArchInfo(arch).maxThreadsPerSm)
-    return "an SM cannot hold the threads of blocks_per_sm blocks";
-  return nullptr;
-}
-
 Violation gpufuse::findViolation(const KernelSummary &kernel,
                                  const KernelConfig &config, Arch arch,
                                  GemmPlan &plan) {
@@ -184,7 +173,15 @@ Violation gpufuse::findViolation(const KernelSummary &kernel,
   if (const char *rule = checkEpilogue(kernel, config))
     return {Violation::Kind::Epilogue, rule};
   plan = planGemm(kernel, config, arch);
-  if (const char *rule = checkResources(config, arch, plan))
-    return {Violation::Kind::Resources, rule};
+  if (plan.threads * config.blocksPerSm > getArchInfo(arch).maxThreadsPerSm)
+    return {Violation::Kind::Registers,
+            "an SM cannot hold the threads of blocks_per_sm blocks"};
+  if (plan.neededRegisters > plan.registerLimit)
+    return {Violation::Kind::Registers,
+            "the accumulators do not fit in the registers"};
+  if (plan.shared.totalBytes > getSharedBudget(arch, config.blocksPerSm))
+    return {
+        Violation::Kind::Memory,
+        "the stages and the epilogue's buffers do not fit in shared memory"};
   return {};
 }

@@ -23,14 +23,21 @@ constexpr T roundUpTo(T value, T step) {
 /// The first rule that a configuration breaks.
 struct Violation {
   /// Rules are checked in this order, from the most superficial.
-  enum class Kind : uint8_t { None, Knobs, Operands, Epilogue, Resources };
+  enum class Kind : uint8_t {
+    None,
+    Knobs,
+    Operands,
+    Epilogue,
+    Registers,
+    Memory
+  };
   Kind kind = Kind::None;
   const char *text = nullptr;
 
   explicit operator bool() const { return kind != Kind::None; }
 };
 
-/// Fills `plan` unless the violation is of a kind before `Resources`.
+/// Fills `plan` unless the violation is of a kind before `Registers`.
 Violation findViolation(const KernelSummary &kernel, const KernelConfig &config,
                         Arch arch, GemmPlan &plan);
 

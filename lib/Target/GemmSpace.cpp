@@ -219,20 +219,16 @@ void GemmSpace::chooseBuffers() {
     if (config.prefetch && !hasTileOperands &&
         !forced.lookup(&KernelConfig::prefetch))
       return;
-    size_t before = configs.size();
     vary(&KernelConfig::staged, {1, 0}, [&] {
-      bool isFallback = hasNarrowStores && !config.staged;
-      if (forced.lookup(&KernelConfig::staged) ||
-          (isFallback ? wide || configs.size() == before
-                      : config.staged == hasNarrowStores))
+      if (config.staged == hasNarrowStores ||
+          forced.lookup(&KernelConfig::staged) ||
+          (hasNarrowStores && (wide || exhaustive)))
         chooseStages();
     });
   });
 }
 
 void GemmSpace::chooseStages() {
-  // Room that the compiler needs beyond the estimate, to overlap its loads.
-  constexpr int kSlack = 24;
   vary(&KernelConfig::blocksPerSm, {1, 2}, [&] {
     // Hopper's blocks fill an SM, and others share one if they can anyway.
     if (config.blocksPerSm > 1 && !forced.lookup(&KernelConfig::blocksPerSm) &&
@@ -247,8 +243,7 @@ void GemmSpace::chooseStages() {
       if (mayPrune(&KernelConfig::stages) &&
           (plan.pieceColumns < 32 || (config.usesWgmma() && config.stages < 3)))
         return;
-      if (!exhaustive && !wide &&
-          plan.neededRegisters + kSlack > plan.registerLimit)
+      if (!exhaustive && !wide && plan.safeRegisters > plan.registerLimit)
         return;
       --wanted;
       chooseRaster();

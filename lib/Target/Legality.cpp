@@ -48,8 +48,7 @@ BlockResources gpufuse::getResources(const KernelSummary &kernel,
   if (!kernel.hasGemm())
     return getRowResources(kernel, config);
   GemmPlan plan = planGemm(kernel, config, arch);
-  // The compiler takes about half as many again as it needs, where it may.
-  int registers = std::min(plan.neededRegisters * 3 / 2, plan.registerLimit);
+  int registers = std::min(plan.safeRegisters, plan.registerLimit);
   if (plan.producerRegisters)
     registers = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
   return {plan.threads, registers, plan.shared.totalBytes};

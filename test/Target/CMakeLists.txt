@@ -1,2 +1,3 @@
 gpufuse_add_unittest(CostModelTests SOURCES CostModelTest.cpp GpuTest.cpp
   LINK GpufuseTarget gpufuse::CudaHeaders)
+gpufuse_add_unittest(LegalityTests SOURCES LegalityTest.cpp LINK GpufuseTarget)

@@ -59,10 +59,11 @@ struct GemmPlan {
   int warpsM = 1;
   int warpsN = 1;
 
-  /// For one thread: its accumulators, an estimate of all that it needs, and
-  /// how many it may have.
+  /// For one thread: its accumulators, estimates of the least that it can work
+  /// with and of what is safe from spills, and how many it may have.
   int accumulatorRegisters = 0;
   int neededRegisters = 0;
+  int safeRegisters = 0;
   int registerLimit = 0;
   /// What setmaxnreg leaves the producer. 0 if registers are not moved.
   int producerRegisters = 0;
