@@ -11,6 +11,7 @@ include(TestEnvironment)
 
 add_subdirectory(lib)
 gpufuse_add_subdirectories(tuner tools python)
+include(Install)
 
 if(GPUFUSE_BUILD_TESTS)
   enable_testing()

@@ -1,1 +1,3 @@
 add_subdirectory(tuning)
+
+add_subdirectory(call)

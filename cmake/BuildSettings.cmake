@@ -9,6 +9,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# From bin/ or lib/ of an installed tree, to our libraries and those we bundle.
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/../lib/gpufuse")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -24,6 +26,8 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter
   -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 # lld resolves MLIR's archives in any order.
 add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+# Unlike a RUNPATH, an RPATH also serves the libraries that we bundle.
+add_link_options(LINKER:--disable-new-dtags)
 
 find_program(GPUFUSE_CCACHE ccache)
 if(GPUFUSE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

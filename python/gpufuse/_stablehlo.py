@@ -281,11 +281,7 @@ def _write_combiner(op: Any, element: str) -> list[str] | None:
     if block.operations[-1].operands[0] == block.arguments[1]:
         return [f"%new = arith.select %hit, %update, %old : {element}"]
     # The region has been lowered, so its one real op is wrapped in moves of scalars.
-    names = [
-        name
-        for name in re.findall(r"= (?:arith|math)\.(\w+)", str(op))
-        if name != "constant"
-    ]
+    names = [name for name in re.findall(r"= (?:arith|math)\.(\w+)", str(op)) if name != "constant"]
     if len(names) != 1 or names[0] not in _SCATTER_COMBINERS:
         return None
     if names[0] in ("addf", "addi"):

@@ -1,0 +1,47 @@
+# The Python package. In a build tree it is build/python/gpufuse: the extension
+# module beside links to the sources, the tools and the libraries.
+
+if(NOT SKBUILD)
+  set(Python_EXECUTABLE "${GPUFUSE_TEST_PYTHON}")
+endif()
+# Debian's DLPack header predates the table of C functions. tvm_ffi has it.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(*(
+    u.find_spec(p).submodule_search_locations[0] for p in ('nanobind', 'tvm_ffi')), sep=';')"
+  OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT packages AND NOT SKBUILD)
+  message(STATUS "No Python package: ${Python_EXECUTABLE} lacks its build requirements")
+  return()
+endif()
+list(GET packages 0 nanobind_package)
+list(GET packages 1 tvm_ffi_package)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_package}/cmake" NO_DEFAULT_PATH)
+
+nanobind_add_module(gpufuse-python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN gpufuse NOMINSIZE
+  native/Arrays.cpp native/Module.cpp)
+target_include_directories(gpufuse-python SYSTEM BEFORE PRIVATE "${tvm_ffi_package}/include")
+target_link_libraries(gpufuse-python PRIVATE gpufuse::compiler)
+target_link_options(gpufuse-python PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map")
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/gpufuse")
+set_target_properties(gpufuse-python PROPERTIES OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+if(SKBUILD)
+  install(TARGETS gpufuse-python DESTINATION . COMPONENT python)
+endif()
+
+file(MAKE_DIRECTORY "${package}")
+file(GLOB sources CONFIGURE_DEPENDS gpufuse/*.py gpufuse/*.pyi gpufuse/py.typed gpufuse/pytorch)
+foreach(source IN LISTS sources ITEMS "${PROJECT_BINARY_DIR}/bin" "${PROJECT_BINARY_DIR}/lib")
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+
+# The metadata through which torch.compile finds the back end.
+set(metadata "${CMAKE_CURRENT_BINARY_DIR}/gpufuse.dist-info")
+file(WRITE "${metadata}/METADATA"
+  "Metadata-Version: 2.1\nName: gpufuse\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE "${metadata}/entry_points.txt"
+  "[torch_dynamo_backends]\ngpufuse = gpufuse.pytorch:backend\n")

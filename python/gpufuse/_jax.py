@@ -1,0 +1,56 @@
+"""JAX functions as sources."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from . import _native
+from ._program import Program
+from ._source import Source
+
+
+class JaxProgram(Program):
+    """Takes and returns the pytrees that the function does."""
+
+    def __init__(self, lowered: Any, native: _native.Program) -> None:
+        super().__init__(native)
+        self._in_tree = lowered.in_tree.children()[0]
+        self._out_tree = lowered.out_tree
+        self._out_info = lowered.out_tree.flatten_up_to(lowered.out_info)
+
+    def __call__(self, *arguments: Any, out: Any = None, **settings: Any) -> Any:
+        import jax
+
+        leaves = self._in_tree.flatten_up_to(arguments)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            raise TypeError("a gpufuse program cannot be called inside jit, grad or vmap")
+        arrays = [x if isinstance(x, jax.Array) else jax.numpy.asarray(x) for x in leaves]
+        if out is None:
+            device = arrays[0].device if arrays else None
+            results = [jax.numpy.empty(t.shape, t.dtype, device=device) for t in self._out_info]
+        else:
+            results = self._out_tree.flatten_up_to(out)
+        super().__call__(*arrays, out=results, **settings)
+        return self._out_tree.unflatten(results)
+
+
+def trace(function: Callable[..., Any], examples: tuple[Any, ...]) -> Source:
+    torch = sys.modules.get("torch")
+    if torch and any(isinstance(x, (torch.nn.Module, torch.Tensor)) for x in (function, *examples)):
+        raise TypeError('compile PyTorch code with torch.compile(model, backend="gpufuse")')
+    try:
+        import jax
+    except ImportError as error:
+        raise ImportError("compiling a function needs JAX: pip install 'gpufuse[jax]'") from error
+    from ._stablehlo import LoweringError, lower
+
+    name = getattr(function, "__name__", "<function>")
+    lowered = jax.jit(function, keep_unused=True).lower(*examples)
+    try:
+        mlir = lower(lowered.as_text(debug_info=True), name)
+    except LoweringError as error:
+        raise _native.Error(str(error)) from error
+    return Source(mlir.encode(), name, wrap=functools.partial(JaxProgram, lowered))

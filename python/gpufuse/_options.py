@@ -1,0 +1,50 @@
+"""The command line's options, as keyword arguments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+
+class Options(TypedDict, total=False):
+    """Each means what the command-line option of that name does."""
+
+    arch: str | Sequence[str]
+    gpu: str | Sequence[str]
+    fusion: Literal["auto", "max", "none"]
+    numerics: Literal["default", "strict"]
+    tf32: bool
+    entry: str
+    #: From a symbol ("s0") or a dimension of an argument ("arg1.0") to the size to plan for.
+    dim: Mapping[str, int]
+    config: str | Sequence[str]
+    cache: str | os.PathLike[str]
+    fail_on_miss: bool
+    save_temps: str | os.PathLike[str]
+    jobs: int
+
+
+def spell(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """(name, value) pairs, as the C API takes them."""
+    pairs = []
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            known = ", ".join(Options.__annotations__)
+            raise TypeError(f"unknown option {name!r}; the options are {known}")
+        if isinstance(value, Mapping):
+            values = [f"{key}={size}" for key, size in value.items()]
+        elif isinstance(value, (list, tuple)):
+            values = list(map(str, value))
+        elif isinstance(value, bool):
+            values = ["true"] if value else []
+        elif isinstance(value, os.PathLike):
+            values = [os.fspath(value)]
+        else:
+            values = [] if value is None else [str(value)]
+        pairs += [(name.replace("_", "-"), text) for text in values]
+    return pairs
+
+
+def to_flags(options: Mapping[str, Any]) -> list[str]:
+    return [f"--{name}={value}" for name, value in spell(options)]

@@ -1,0 +1,11 @@
+"""The torch.compile back end.
+
+    model = torch.compile(model, backend="gpufuse")
+
+Regions around GEMMs become custom ops, and Inductor compiles the rest.
+"""
+
+from ._backend import backend
+from ._report import FallbackWarning, GraphReport, LeftOp, RegionReport, record
+
+__all__ = ["FallbackWarning", "GraphReport", "LeftOp", "RegionReport", "backend", "record"]

@@ -1,0 +1,313 @@
+"""Writes a function of linalg and tensor ops as MLIR text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+
+from ._scalar import Body, Number, Scalar, spell_number
+from ._types import ELEMENT_NAMES, ONE, Shape, Size, TensorType, UnsupportedError, invert, product
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    type: TensorType
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.type.dtype
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A size as a constant times some (argument, dimension) extents."""
+
+    factor: int
+    dims: tuple[tuple[int, int], ...]
+
+
+#: For each dimension of an operand, the loop that indexes it, or None for index 0.
+Indexing = Sequence[int | None]
+Operand = Value | Size | Number
+
+
+def _names(values: Sequence[Value]) -> str:
+    return ", ".join(value.name for value in values)
+
+
+def _types(values: Sequence[Value]) -> str:
+    return ", ".join(str(value.type) for value in values)
+
+
+def _affine_map(loops: int, indexing: Indexing) -> str:
+    dims = ", ".join(f"d{loop}" for loop in range(loops))
+    results = ", ".join("0" if loop is None else f"d{loop}" for loop in indexing)
+    return f"affine_map<({dims}) -> ({results})>"
+
+
+def _broadcast_indexing(source: Shape, result: Shape) -> Indexing:
+    indexing = []
+    for loop, size in enumerate(source, len(result) - len(source)):
+        if size not in (ONE, result[loop]):
+            raise UnsupportedError("its dynamic sizes are not known to be equal")
+        indexing.append(loop if size == result[loop] else None)
+    return indexing
+
+
+def _match_groups(source: Shape, result: Shape) -> list[tuple[list[int], list[int]]]:
+    """Splits two shapes into the shortest runs of dimensions with equal products.
+
+    (2, 3, 8) and (6, 2, 4) give ([0, 1], [0]) and ([2], [1, 2]).
+    """
+    if product(source) != product(result):
+        raise UnsupportedError("its dynamic sizes are not known to be equal")
+    cuts = [(0, 0)]
+    prefixes = {product(result[:end]): end for end in range(len(result), 0, -1)}
+    for end in range(1, len(source)):
+        prefix = product(source[:end])
+        if source[end - 1] != ONE and prefix in prefixes and prefix != product(source):
+            cuts.append((end, prefixes[prefix]))
+    cuts.append((len(source), len(result)))
+    return [
+        (list(range(first[0], last[0])), list(range(first[1], last[1])))
+        for first, last in pairwise(cuts)
+    ]
+
+
+class Builder:
+    """Names follow the order of construction, so equal layers give equal text."""
+
+    def __init__(self) -> None:
+        self.arguments: list[Value] = []
+        self._lines: list[str] = []
+        self._dynamic_sizes: dict[Size, str] = {}
+
+    def argument(self, tensor_type: TensorType) -> Value:
+        self.arguments.append(Value(f"%arg{len(self.arguments)}", tensor_type))
+        return self.arguments[-1]
+
+    def _emit(self, text: str, tensor_type: TensorType) -> Value:
+        name = f"%{len(self._lines)}"
+        self._lines.append(f"{name} = {text}")
+        return Value(name, tensor_type)
+
+    def _spell(self, size: Size) -> str:
+        if size.is_static:
+            return str(size.factor)
+        return self._dynamic_sizes.setdefault(size, f"%size{len(self._dynamic_sizes)}")
+
+    def _spell_all(self, sizes: Sequence[Size]) -> str:
+        return ", ".join(map(self._spell, sizes))
+
+    def _empty(self, tensor_type: TensorType) -> Value:
+        dynamic = self._spell_all([size for size in tensor_type.shape if not size.is_static])
+        return self._emit(f"tensor.empty({dynamic}) : {tensor_type}", tensor_type)
+
+    # Computation
+
+    def _generic(
+        self,
+        loops: int,
+        inputs: Sequence[tuple[Value, Indexing]],
+        output: tuple[Value, Indexing],
+        compute: Callable[..., Scalar],
+    ) -> Value:
+        """`compute` takes an element of each input, then one of the output.
+
+        The loops that do not index the output are reductions.
+        """
+        operands = [*inputs, output]
+        body = Body()
+        elements = [Scalar(body, f"%e{i}", value.dtype) for i, (value, _) in enumerate(operands)]
+        result = compute(*elements)
+        init, kept = output
+        maps = ", ".join(_affine_map(loops, indexing) for _, indexing in operands)
+        kinds = ", ".join('"parallel"' if loop in kept else '"reduction"' for loop in range(loops))
+        values = [value for value, _ in inputs]
+        ins = f"ins({_names(values)} : {_types(values)}) " if values else ""
+        lines = [
+            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
+            f"    {ins}outs({init.name} : {init.type}) {{",
+            f"^bb0({', '.join(f'{element.name}: {element.type}' for element in elements)}):",
+            *(f"  {line}" for line in body.lines),
+            f"  linalg.yield {result.name} : {result.type}",
+            f"}} -> {init.type}",
+        ]
+        return self._emit("\n  ".join(lines), init.type)
+
+    def pointwise(
+        self,
+        result: TensorType,
+        operands: Sequence[tuple[Operand, torch.dtype]],
+        compute: Callable[..., Scalar],
+    ) -> Value:
+        """Applies `compute` to broadcast operands, each converted to the type beside it."""
+        tensors = [operand for operand, _ in operands if isinstance(operand, Value)]
+
+        def compute_element(*elements: Scalar) -> Scalar:
+            body, loaded = elements[-1].body, iter(elements)
+
+            def convert(operand: Operand, dtype: torch.dtype) -> Scalar:
+                if isinstance(operand, Value):
+                    return next(loaded).to(dtype)
+                if not isinstance(operand, Size):
+                    return body.constant(operand, dtype)
+                if operand.is_static:
+                    return body.constant(operand.factor, dtype)
+                return body.from_index(self._spell(operand)).to(dtype)
+
+            return compute(*(convert(*operand) for operand in operands)).to(result.dtype)
+
+        loops = len(result.shape)
+        inputs = [(tensor, _broadcast_indexing(tensor.shape, result.shape)) for tensor in tensors]
+        return self._generic(loops, inputs, (self._empty(result), range(loops)), compute_element)
+
+    def convert(self, source: Operand, result: TensorType) -> Value:
+        """Casts and broadcasts a tensor, or fills one with a number."""
+        if isinstance(source, Value) and source.type == result:
+            return source
+        return self.pointwise(result, [(source, result.dtype)], lambda x: x)
+
+    def iota(self, result: TensorType, start: int, step: int) -> Value:
+        def compute(output: Scalar) -> Scalar:
+            index = output.body.from_index(output.body.emit("linalg.index 0 : index"))
+            return (index * step + start).to(result.dtype)
+
+        return self._generic(1, [], (self._empty(result), [0]), compute)
+
+    def _fill(self, result: TensorType, value: Number) -> Value:
+        element = ELEMENT_NAMES[result.dtype]
+        scalar = self._emit(
+            f"arith.constant {spell_number(value, result.dtype)} : {element}", result
+        )
+        init = self._empty(result)
+        text = f"linalg.fill ins({scalar.name} : {element}) outs({init.name} : {result})"
+        return self._emit(f"{text} -> {result}", result)
+
+    def reduce(
+        self,
+        source: Value,
+        dims: Sequence[int],
+        identity: Number,
+        combine: Callable[[Scalar, Scalar], Scalar],
+    ) -> Value:
+        """The result keeps `dims`, with extent 1."""
+        loops = len(source.shape)
+        kept = [dim for dim in range(loops) if dim not in dims]
+        init = self._fill(TensorType(tuple(source.shape[d] for d in kept), source.dtype), identity)
+        reduced = self._generic(loops, [(source, range(loops))], (init, kept), combine)
+        shape = tuple(size if dim in kept else ONE for dim, size in enumerate(source.shape))
+        return self.reshape(reduced, shape)
+
+    def matmul(self, lhs: Value, rhs: Value, dtype: torch.dtype) -> Value:
+        result = TensorType((*lhs.shape[:-1], rhs.shape[-1]), dtype)
+        init = self._fill(result, 0)
+        op = "linalg.batch_matmul" if len(lhs.shape) == 3 else "linalg.matmul"
+        ins = f"ins({_names([lhs, rhs])} : {_types([lhs, rhs])})"
+        return self._emit(f"{op} {ins} outs({init.name} : {result}) -> {result}", result)
+
+    # Layout
+
+    def permute(self, source: Value, order: list[int]) -> Value:
+        if order == sorted(order):
+            return source
+        result = TensorType(tuple(source.shape[dim] for dim in order), source.dtype)
+        output = (self._empty(result), range(len(order)))
+        return self._generic(len(order), [(source, invert(order))], output, lambda x, _: x)
+
+    def reshape(self, source: Value, shape: Shape) -> Value:
+        if source.shape == shape:
+            return source
+        groups = _match_groups(source.shape, shape) if source.shape and shape else []
+        flat_shape = tuple(product(source.shape[dim] for dim in dims) for dims, _ in groups)
+        flat = TensorType(flat_shape, source.dtype)
+        if flat != source.type:
+            text = f"tensor.collapse_shape {source.name} {[dims for dims, _ in groups]}"
+            source = self._emit(f"{text} : {source.type} into {flat}", flat)
+        result = TensorType(shape, source.dtype)
+        if flat == result:
+            return source
+        text = f"tensor.expand_shape {source.name} {[dims for _, dims in groups]}"
+        text += f" output_shape [{self._spell_all(shape)}] : {flat} into {result}"
+        return self._emit(text, result)
+
+    def _window(self, shape: Shape, dim: int, indices: range) -> str:
+        offsets = [indices.start if d == dim else 0 for d in range(len(shape))]
+        steps = [indices.step if d == dim else 1 for d in range(len(shape))]
+        return f"{offsets} [{self._spell_all(shape)}] {steps}"
+
+    def slice(self, source: Value, dim: int, indices: range) -> Value:
+        shape = (*source.shape[:dim], Size(len(indices)), *source.shape[dim + 1 :])
+        if shape == source.shape:
+            return source
+        if not indices:
+            raise UnsupportedError("it uses a tensor with no elements")
+        result = TensorType(shape, source.dtype)
+        text = f"tensor.extract_slice {source.name}{self._window(shape, dim, indices)}"
+        return self._emit(f"{text} : {source.type} to {result}", result)
+
+    def insert(self, part: Value, whole: Value, dim: int, indices: range) -> Value:
+        text = f"tensor.insert_slice {part.name} into {whole.name}"
+        text += f"{self._window(part.shape, dim, indices)} : {part.type} into {whole.type}"
+        return self._emit(text, whole.type)
+
+    def concatenate(self, parts: Sequence[Value], dim: int, result: TensorType) -> Value:
+        text = f"tensor.concat dim({dim}) {_names(parts)} : ({_types(parts)}) -> {result}"
+        return self._emit(text, result)
+
+    # The function
+
+    def _factorise(self, size: Size) -> tuple[Size, tuple[tuple[int, int], ...]]:
+        """Divides `size` by extents of the arguments. Returns the rest, and which they were."""
+        candidates = [
+            (extent, (position, dim))
+            for position, argument in enumerate(self.arguments)
+            for dim, extent in enumerate(argument.shape)
+            if not extent.is_static
+        ]
+        dims = []
+        for extent, place in sorted(candidates, key=lambda entry: -len(entry[0].symbols)):
+            while (quotient := size.divide(extent)) is not None:
+                size = quotient
+                dims.append(place)
+        return size, tuple(dims)
+
+    def find_missing_symbol(self) -> str | None:
+        """A symbol that the function needs and cannot read from its arguments' extents."""
+        rests = (self._factorise(size)[0] for size in self._dynamic_sizes)
+        return next((rest.symbols[0] for rest in rests if not rest.is_static), None)
+
+    def extent(self, size: Size) -> Extent:
+        rest, dims = self._factorise(size)
+        if not rest.is_static:
+            raise UnsupportedError(f"no input has the dynamic size {rest.symbols[0]}")
+        return Extent(rest.factor, dims)
+
+    def _compute_size(self, size: Size, name: str) -> list[str]:
+        extent = self.extent(size)
+        lines = [f"{name}_0 = arith.constant {extent.factor} : index"]
+        for step, (position, dim) in enumerate(extent.dims, 1):
+            argument = self.arguments[position]
+            result = name if step == len(extent.dims) else f"{name}_{step}"
+            lines += [
+                f"{name}_axis{step} = arith.constant {dim} : index",
+                f"{name}_dim{step} = tensor.dim {argument.name}, {name}_axis{step}"
+                f" : {argument.type}",
+                f"{result} = arith.muli {name}_{step - 1}, {name}_dim{step} : index",
+            ]
+        return lines
+
+    def finish(self, results: Sequence[Value]) -> str:
+        sizes = [line for item in self._dynamic_sizes.items() for line in self._compute_size(*item)]
+        body = [*sizes, *self._lines, f"return {_names(results)} : {_types(results)}"]
+        arguments = ", ".join(f"{argument.name}: {argument.type}" for argument in self.arguments)
+        header = f"func.func @region({arguments}) -> ({_types(results)}) {{"
+        return "\n  ".join([header, *body]) + "\n}\n"

@@ -1,0 +1,101 @@
+"""Hands the regions of one ATen graph to the compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import operator
+import warnings
+
+from torch.fx import GraphModule, Node
+
+from .._compile import compile, tune
+from .._native import Error, version
+from .._options import Options, spell
+from .._program import Device
+from . import _compare
+from ._lowering import Role
+from ._op import REGIONS, CompiledRegion
+from ._partition import partition
+from ._region import Region, classify, translate
+from ._report import FallbackWarning, GraphReport, LeftOp, RegionReport, publish
+from ._rewrite import replace_regions
+from ._settings import Settings
+from ._types import UnsupportedError
+
+#: For each region seen, why it was declined, or None. Equal layers compile and warn only once.
+_verdicts: dict[str, str | None] = {}
+
+
+def _name(node: Node) -> str:
+    if node.target is operator.getitem:
+        return _name(node.args[0])
+    packet = getattr(node.target, "overloadpacket", None)
+    return str(packet or getattr(node.target, "__name__", node.target))
+
+
+def _get_key(region: Region, options: Options, settings: Settings) -> str:
+    facts = (
+        version,
+        region.mlir,
+        sorted(spell(options)),
+        region.device,
+        region.host_scalars,
+        settings,
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def _build(region: Region, key: str, options: Options, settings: Settings) -> str | None:
+    """Adds the region to `REGIONS`, or returns why it should not run."""
+    device: Device = "sim" if settings.simulate else "gpu"
+    try:
+        if settings.tune:
+            program = tune(region.mlir, trials=settings.trials, device=device, **options)
+        else:
+            program = compile(region.mlir, device=device, **options)
+        program.prepare(region.device.index or 0)
+    except Error as error:
+        message = f"gpufuse leaves a region to PyTorch because it failed to compile: {error}"
+        warnings.warn(message, FallbackWarning, stacklevel=1)
+        return f"it failed to compile: {error}"
+
+    REGIONS[key] = CompiledRegion(program, region.results, region.device, region.host_scalars)
+    if not settings.simulate if settings.compare is None else settings.compare:
+        ours, theirs = _compare.time_both(region, key, settings)
+        if ours > theirs:
+            del REGIONS[key]
+            source = "on the simulator" if settings.simulate else "measured"
+            return f"it takes {ours * 1e6:.1f} us ({source}), and PyTorch {theirs * 1e6:.1f} us"
+    return None
+
+
+def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
+    """Replaces each region that is worth taking with a call of our op."""
+    roles, refusals = classify(module.graph, settings.device_type)
+    regions = partition(module.graph, roles)
+    taken, reports = [], []
+    for members in regions:
+        ops = [_name(node) for node in members]
+        try:
+            region = translate(members, roles)
+        except UnsupportedError as error:
+            reports.append(RegionReport(ops, str(error), "", {}))
+            continue
+        options = settings.options_for(region.device)
+        key = _get_key(region, options, settings)
+        if key not in _verdicts:
+            _verdicts[key] = _build(region, key, options, settings)
+        reports.append(RegionReport(ops, _verdicts[key], region.mlir, options))
+        if _verdicts[key] is None:
+            taken.append((region, key))
+
+    left = [LeftOp(_name(node), reason) for node, reason in refusals.items()]
+    inside = {node for members in regions for node in members}
+    left += [
+        LeftOp(_name(node), "it follows no GEMM, and is not computed for one region alone")
+        for node, role in roles.items()
+        if role is Role.COMPUTE and node not in inside
+    ]
+    if taken:
+        replace_regions(module, taken)
+    publish(GraphReport(is_backward, reports, left))

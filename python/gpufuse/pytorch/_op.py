@@ -1,0 +1,62 @@
+"""torch.ops.gpufuse.region, the custom op that runs a compiled region."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from .._program import Program
+from ._builder import Extent
+
+
+@dataclass(frozen=True)
+class CompiledRegion:
+    program: Program
+    results: list[tuple[tuple[Extent, ...], torch.dtype]]
+    device: torch.device
+    #: The positions of inputs that are scalars on the host, while the kernels are not.
+    host_scalars: list[int]
+
+    def allocate(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Works on real and on fake tensors."""
+
+        def evaluate(extent: Extent) -> int | torch.SymInt:
+            sizes = [inputs[position].shape[dim] for position, dim in extent.dims]
+            return math.prod(sizes, start=extent.factor)
+
+        return [
+            torch.empty(list(map(evaluate, shape)), dtype=dtype, device=self.device)
+            for shape, dtype in self.results
+        ]
+
+    def __call__(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        for position in self.host_scalars:
+            # A copy from the host would wait for the stream. A fill does not.
+            scalar = inputs[position]
+            inputs[position] = scalar.new_full((), scalar.item(), device=self.device)
+        results = self.allocate(inputs)
+        # PyTorch's allocator shares the memory between regions, and knows about graph capture.
+        size = self.program.workspace_bytes(*inputs)
+        workspace = torch.empty(size, dtype=torch.uint8, device=self.device) if size else None
+        self.program(*inputs, out=results, workspace=workspace)
+        return results
+
+
+#: By a hash of their IR and options. Code that Inductor caches on disk holds these keys, and
+#: finds them here because each process partitions a graph before Inductor sees it.
+REGIONS: dict[str, CompiledRegion] = {}
+
+_library = torch.library.Library("gpufuse", "DEF")
+_library.define(
+    "region(str key, Tensor[] inputs) -> Tensor[]",
+    tags=(torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag),
+)
+_library.impl("region", lambda key, inputs: REGIONS[key](inputs), "CompositeExplicitAutograd")
+torch.library.register_fake(
+    "gpufuse::region", lambda key, inputs: REGIONS[key].allocate(inputs), lib=_library
+)
+
+region_op = torch.ops.gpufuse.region.default

@@ -1,0 +1,109 @@
+"""Finds the GEMM-centred regions of an ATen graph.
+
+A node's *phase* counts the foreign ops, such as attention, on the longest path to it. No path
+between two nodes of one phase crosses a foreign op, so merging them cannot make a cycle. A region
+is a connected set of nodes in one phase: GEMMs, all that follows from them, and whatever is
+computed only for them. Regions are as large as possible, because the compiler knows better than
+this pass where kernels should end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from torch.fx import Graph, Node
+
+from ._lowering import Role
+
+#: The nodes that can be translated.
+Roles = Mapping[Node, Role]
+
+
+def producers(node: Node, roles: Roles) -> Iterator[Node]:
+    """The nodes whose results `node` reads, looking through views."""
+    for operand in node.all_input_nodes:
+        if roles.get(operand) is Role.FREE:
+            yield from producers(operand, roles)
+        else:
+            yield operand
+
+
+def consumers(node: Node, roles: Roles) -> Iterator[Node]:
+    """The nodes that read the result of `node`, looking through views."""
+    for user in node.users:
+        if roles.get(user) is Role.FREE:
+            yield from consumers(user, roles)
+        else:
+            yield user
+
+
+def _writes_memory(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return node.op == "call_function" and schema is not None and schema.is_mutable
+
+
+def _assign_phases(graph: Graph, roles: Roles) -> dict[Node, int]:
+    phases: dict[Node, int] = {}
+    earliest = 0
+    for node in graph.nodes:
+        # No region spans a write, so nothing is reordered across one.
+        if _writes_memory(node):
+            earliest = max(phases.values(), default=0) + 1
+        phase = max([earliest, *(phases[operand] for operand in node.all_input_nodes)])
+        is_foreign = node not in roles and node.op == "call_function"
+        # Work on inputs alone, such as an embedding or a size, can precede every region.
+        follows_region = any(p in roles for p in producers(node, roles))
+        phases[node] = phase + (is_foreign and follows_region)
+    return phases
+
+
+class _Regions:
+    """Disjoint sets of nodes."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Node, Node] = {}
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._parents
+
+    def find(self, node: Node) -> Node:
+        while (parent := self._parents[node]) is not node:
+            self._parents[node] = self._parents[parent]
+            node = parent
+        return node
+
+    def add(self, node: Node, neighbours: list[Node]) -> None:
+        self._parents[node] = node
+        for neighbour in neighbours:
+            self._parents[self.find(neighbour)] = node
+
+
+def partition(graph: Graph, roles: Roles) -> list[list[Node]]:
+    """The members of each region in graph order, without views and constants."""
+    phases = _assign_phases(graph, roles)
+    candidates = [node for node in graph.nodes if roles.get(node) in (Role.GEMM, Role.COMPUTE)]
+    regions = _Regions()
+
+    gemm_reading: dict[tuple[Node, int], Node] = {}
+    for node in candidates:
+        sources = list(producers(node, roles))
+        neighbours = [s for s in sources if s in regions and phases[s] == phases[node]]
+        if roles[node] is Role.GEMM:
+            # GEMMs that share an operand, as Q, K and V do, may become one launch.
+            neighbours += [gemm_reading.setdefault((s, phases[node]), node) for s in sources]
+        if neighbours or roles[node] is Role.GEMM:
+            regions.add(node, neighbours)
+
+    for node in reversed(candidates):
+        if node in regions:
+            continue
+        users = list(consumers(node, roles))
+        if all(user in regions for user in users) and len({phases[u] for u in users}) == 1:
+            phases[node] = phases[users[0]]
+            regions.add(node, users)
+
+    members: dict[Node, list[Node]] = {}
+    for node in candidates:
+        if node in regions:
+            members.setdefault(regions.find(node), []).append(node)
+    return list(members.values())

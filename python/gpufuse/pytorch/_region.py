@@ -1,0 +1,192 @@
+"""Translates the nodes of a region to a linalg function."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
+
+from ._builder import Builder, Extent, Value
+from ._lowering import LOWERINGS, Role
+from ._partition import Roles, consumers
+from ._types import Size, TensorType, UnsupportedError, invert, memory_order
+
+
+def holds_tensors(node: Node) -> bool:
+    value = node.meta.get("val")
+    parts = value if isinstance(value, (tuple, list)) else [value]
+    return any(isinstance(part, torch.Tensor) for part in parts)
+
+
+def _first_tensor(node: Node) -> torch.Tensor:
+    value = node.meta.get("val")
+    if isinstance(value, (tuple, list)) and value:
+        value = value[0]
+    if not isinstance(value, torch.Tensor):
+        raise UnsupportedError(f"the type of {node.name} is not a known tensor type")
+    return value
+
+
+def _lower(b: Builder, node: Node, get_tensor: Callable[[Node], Any]) -> Any:
+    def get_operand(operand: Node) -> Any:
+        value = operand.meta.get("val")
+        return Size.of(value) if isinstance(value, (int, torch.SymInt)) else get_tensor(operand)
+
+    build = LOWERINGS[node.target].build
+    args, kwargs = map_arg((node.args, node.kwargs), get_operand)
+    return build(b, TensorType.of(_first_tensor(node)), *args, **kwargs)
+
+
+def classify(graph: Graph, device_type: str) -> tuple[dict[Node, Role], dict[Node, str]]:
+    """Tries each op alone. Returns the roles of those that translate, and why others do not."""
+    roles: dict[Node, Role] = {}
+    refusals: dict[Node, str] = {}
+    for node in graph.nodes:
+        if node.op != "call_function" or not holds_tensors(node):
+            continue
+        if node.target is operator.getitem:
+            source = node.args[0]
+            if source in roles:
+                is_view = source.target is not torch.ops.aten.var_mean.correction
+                roles[node] = Role.FREE if is_view else Role.COMPUTE
+            continue
+        try:
+            roles[node] = _try_alone(node, device_type)
+        except UnsupportedError as error:
+            refusals[node] = str(error)
+
+    # Each of these would be a kernel of ours, where Inductor merges them.
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
+        is_last = node in roles and not any(user in roles for user in consumers(node, roles))
+        if is_last and memory_order(_first_tensor(node.args[0])) is None:
+            del roles[node]
+            refusals[node] = "it only copies a slice or repeats a tensor, for another op"
+    return roles, refusals
+
+
+def _try_alone(node: Node, device_type: str) -> Role:
+    if node.target not in LOWERINGS:
+        raise UnsupportedError(
+            "it is not a GEMM, pointwise op, reduction or view that we translate"
+        )
+    b = Builder()
+    device = _first_tensor(node).device
+    if device.type != device_type:
+        raise UnsupportedError(f"it runs on {device.type}, not {device_type}")
+
+    def get_tensor(operand: Node) -> Value:
+        tensor = _first_tensor(operand)
+        # A CUDA op may read a scalar from the host. That is how dynamic floats arrive.
+        if tensor.device != device and not (tensor.is_cpu and tensor.dim() == 0):
+            raise UnsupportedError(f"it reads from {tensor.device} and writes to {device}")
+        return b.argument(TensorType.of(tensor))
+
+    _lower(b, node, get_tensor)
+    return LOWERINGS[node.target].role
+
+
+@dataclass(frozen=True)
+class Port:
+    """A tensor that enters or leaves a region.
+
+    Kernels see it permuted by `order`, which makes it contiguous. So a transposed weight or the
+    output of attention costs no copy, and results have the strides that the graph expects.
+    """
+
+    node: Node
+    order: list[int]
+
+
+@dataclass(frozen=True)
+class Region:
+    #: The GEMMs and other computation, in graph order.
+    members: list[Node]
+    inputs: list[Port]
+    #: SymInt inputs of the graph that no tensor input has as an extent. Each becomes the first
+    #: extent of one more argument, with no elements.
+    sizes: list[Node]
+    outputs: list[Port]
+    #: For each result of the function, its shape and type.
+    results: list[tuple[tuple[Extent, ...], torch.dtype]]
+    mlir: str
+
+    @property
+    def device(self) -> torch.device:
+        return _first_tensor(self.members[0]).device
+
+    @property
+    def host_scalars(self) -> list[int]:
+        devices = [_first_tensor(port.node).device for port in self.inputs]
+        return [position for position, device in enumerate(devices) if device != self.device]
+
+
+class _Translator:
+    def __init__(self, members: list[Node], roles: Roles) -> None:
+        self._members = members
+        self._roles = roles
+        self._builder = Builder()
+        self._values: dict[Node, Any] = {}
+        self._inputs: list[Port] = []
+
+    def _get(self, node: Node) -> Any:
+        if node not in self._values:
+            is_free = self._roles.get(node) is Role.FREE
+            value = _lower(self._builder, node, self._get) if is_free else self._add_input(node)
+            self._values[node] = value
+        return self._values[node]
+
+    def _add_input(self, node: Node) -> Value:
+        tensor = _first_tensor(node)
+        logical = TensorType.of(tensor)
+        # The runtime stages a tensor that no permutation makes contiguous.
+        order = memory_order(tensor) or list(range(tensor.dim()))
+        self._inputs.append(Port(node, order))
+        stored = TensorType(tuple(logical.shape[dim] for dim in order), logical.dtype)
+        return self._builder.permute(self._builder.argument(stored), invert(order))
+
+    def _find_outputs(self) -> list[Port]:
+        inside = set(self._members)
+        outputs = []
+        for node in self._members:
+            if not inside.issuperset(consumers(node, self._roles)):
+                order = memory_order(_first_tensor(node))
+                if order is None:
+                    raise UnsupportedError(f"{node.name} has gaps between its elements")
+                outputs.append(Port(node, order))
+        return outputs
+
+    def _add_sizes(self) -> list[Node]:
+        available = {
+            Size.of(node.meta["val"]): node
+            for node in self._members[0].graph.find_nodes(op="placeholder")
+            if isinstance(node.meta.get("val"), torch.SymInt)
+        }
+        sizes = []
+        while (symbol := self._builder.find_missing_symbol()) is not None:
+            size = Size(1, (symbol,))
+            if size not in available:
+                raise UnsupportedError(f"no input has the dynamic size {symbol}")
+            sizes.append(available[size])
+            self._builder.argument(TensorType((size, Size(0)), torch.int8))
+        return sizes
+
+    def translate(self) -> Region:
+        b = self._builder
+        for node in self._members:
+            self._values[node] = _lower(b, node, self._get)
+        outputs = self._find_outputs()
+        if not outputs:
+            raise UnsupportedError("nothing uses its results")
+        values = [b.permute(self._values[port.node], port.order) for port in outputs]
+        sizes = self._add_sizes()
+        results = [(tuple(map(b.extent, value.shape)), value.dtype) for value in values]
+        return Region(self._members, self._inputs, sizes, outputs, results, b.finish(values))
+
+
+def translate(members: list[Node], roles: Roles) -> Region:
+    return _Translator(members, roles).translate()

@@ -1,0 +1,167 @@
+"""The scalar ops in the body of a linalg.generic."""
+
+from __future__ import annotations
+
+import math
+import struct
+from dataclasses import dataclass
+
+import torch
+
+from ._types import ELEMENT_NAMES, UnsupportedError
+
+Number = bool | int | float
+
+# The bit patterns of +infinity, -infinity and NaN, which have no decimal spelling.
+_SPECIAL_VALUES = {
+    torch.float16: ("0x7C00", "0xFC00", "0x7E00"),
+    torch.bfloat16: ("0x7F80", "0xFF80", "0x7FC0"),
+    torch.float32: ("0x7F800000", "0xFF800000", "0x7FC00000"),
+}
+
+
+def is_exact(value: Number, dtype: torch.dtype) -> bool:
+    """Whether the 16-bit float type `dtype` holds `value` as well as f32 does."""
+    if not math.isfinite(value):
+        return True
+    if abs(value) > torch.finfo(dtype).max:
+        return False
+    single = struct.pack("<f", value)
+    if dtype == torch.bfloat16:
+        return single[:2] == b"\0\0"
+    return single == struct.pack("<f", *struct.unpack("<e", struct.pack("<e", value)))
+
+
+def spell_number(value: Number, dtype: torch.dtype) -> str:
+    if dtype == torch.bool:
+        return str(int(bool(value)))
+    if not dtype.is_floating_point:
+        if not torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max:
+            raise UnsupportedError(f"{value} does not fit {dtype}")
+        return str(int(value))
+    if math.isfinite(value):
+        return f"{value:.16e}"
+    if dtype not in _SPECIAL_VALUES:
+        raise UnsupportedError(f"it uses {value} as {dtype}")
+    return _SPECIAL_VALUES[dtype][2 if math.isnan(value) else int(value < 0)]
+
+
+class Body:
+    """A block of scalar ops under construction."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def emit(self, text: str) -> str:
+        name = f"%t{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return name
+
+    def constant(self, value: Number, dtype: torch.dtype) -> Scalar:
+        text = f"arith.constant {spell_number(value, dtype)} : {ELEMENT_NAMES[dtype]}"
+        return Scalar(self, self.emit(text), dtype)
+
+    def from_index(self, name: str) -> Scalar:
+        return Scalar(self, self.emit(f"arith.index_cast {name} : index to i64"), torch.int64)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A value in a body. Its operators emit ops with PyTorch's meaning."""
+
+    body: Body
+    name: str
+    dtype: torch.dtype
+
+    @property
+    def type(self) -> str:
+        return ELEMENT_NAMES[self.dtype]
+
+    def like(self, value: Scalar | Number) -> Scalar:
+        return value if isinstance(value, Scalar) else self.body.constant(value, self.dtype)
+
+    def apply(self, op: str, *others: Scalar | Number) -> Scalar:
+        operands = ", ".join([self.name, *(self.like(other).name for other in others)])
+        return Scalar(self.body, self.body.emit(f"{op} {operands} : {self.type}"), self.dtype)
+
+    def _pick(self, on_floats: str | None, on_integers: str | None, on_bools: str | None) -> str:
+        if self.dtype.is_floating_point:
+            choice = on_floats if self.dtype.itemsize > 1 else None
+        else:
+            choice = on_bools if self.dtype == torch.bool else on_integers
+        if choice is None:
+            raise UnsupportedError(f"it computes on {self.dtype}")
+        return choice
+
+    def math(self, function: str, *others: Scalar | Number) -> Scalar:
+        return self.apply(self._pick(f"math.{function}", None, None), *others)
+
+    def __add__(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.addf", "arith.addi", "arith.ori"), other)
+
+    def __sub__(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.subf", "arith.subi", None), other)
+
+    def __mul__(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.mulf", "arith.muli", "arith.andi"), other)
+
+    def __truediv__(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.divf", None, None), other)
+
+    def __neg__(self) -> Scalar:
+        return self.apply("arith.negf") if self.dtype.is_floating_point else self.like(0) - self
+
+    def __abs__(self) -> Scalar:
+        return self.apply(self._pick("math.absf", "math.absi", None))
+
+    def __and__(self, other: Scalar | Number) -> Scalar:
+        return self.apply("arith.andi", other)
+
+    def __or__(self, other: Scalar | Number) -> Scalar:
+        return self.apply("arith.ori", other)
+
+    def __xor__(self, other: Scalar | Number) -> Scalar:
+        return self.apply("arith.xori", other)
+
+    def __invert__(self) -> Scalar:
+        return self ^ -1
+
+    def maximum(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.maximumf", "arith.maxsi", "arith.ori"), other)
+
+    def minimum(self, other: Scalar | Number) -> Scalar:
+        return self.apply(self._pick("arith.minimumf", "arith.minsi", "arith.andi"), other)
+
+    def compare(self, relation: str, other: Scalar | Number) -> Scalar:
+        """`relation` is eq, ne, lt, le, gt or ge. Only ne holds for a NaN."""
+        is_equality = relation in ("eq", "ne")
+        op = self._pick(
+            "arith.cmpf une," if relation == "ne" else f"arith.cmpf o{relation},",
+            f"arith.cmpi {'' if is_equality else 's'}{relation},",
+            f"arith.cmpi {'' if is_equality else 'u'}{relation},",
+        )
+        return Scalar(self.body, self.apply(op, other).name, torch.bool)
+
+    def select(self, if_true: Scalar, if_false: Scalar) -> Scalar:
+        return if_true.apply(f"arith.select {self.name},", if_false)
+
+    def to(self, dtype: torch.dtype) -> Scalar:
+        source = self.dtype
+        if source == dtype:
+            return self
+        if dtype == torch.bool:
+            return self.compare("ne", 0)
+        if source.is_floating_point and dtype.is_floating_point:
+            if source.itemsize == dtype.itemsize:
+                return self.to(torch.float32).to(dtype)
+            op = "extf" if source.itemsize < dtype.itemsize else "truncf"
+        elif source.is_floating_point:
+            op = "fptosi"
+        elif source == torch.bool:
+            op = "uitofp" if dtype.is_floating_point else "extui"
+        elif dtype.is_floating_point:
+            op = "sitofp"
+        else:
+            op = "extsi" if source.itemsize < dtype.itemsize else "trunci"
+        text = f"arith.{op} {self.name} : {self.type} to {ELEMENT_NAMES[dtype]}"
+        return Scalar(self.body, self.body.emit(text), dtype)

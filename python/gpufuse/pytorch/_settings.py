@@ -1,0 +1,59 @@
+"""The `mode` and `options` of torch.compile."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+import torch._inductor.config
+
+from .._options import Options
+
+_OWN_OPTIONS = ("simulate", "inductor", "tune", "trials", "compare")
+
+
+@dataclass(frozen=True)
+class Settings:
+    compiler_options: Options
+    inductor_options: dict[str, Any]
+    #: Takes CPU tensors in place of CUDA ones, and runs them on the simulator.
+    simulate: bool = False
+    #: If false, what we do not take runs eagerly.
+    inductor: bool = True
+    tune: bool = False
+    trials: int | None = None
+    #: Times each region against PyTorch's version. By default, only on a GPU.
+    compare: bool | None = None
+
+    @staticmethod
+    def parse(mode: str | None, options: Mapping[str, Any]) -> Settings:
+        own: dict[str, Any] = {"tune": mode is not None and mode.startswith("max-autotune")}
+        compiler = {}
+        inductor = dict(torch._inductor.list_mode_options(mode)) if mode else {}
+        for name, value in options.items():
+            if name in _OWN_OPTIONS:
+                own[name] = value
+            elif name in Options.__annotations__:
+                compiler[name] = value
+            elif name in torch._inductor.list_options():
+                inductor[name] = value
+            else:
+                known = ", ".join([*_OWN_OPTIONS, *Options.__annotations__])
+                raise ValueError(f"unknown option {name!r}; use Inductor's, or one of {known}")
+        return Settings(cast(Options, compiler), inductor, **own)
+
+    @property
+    def device_type(self) -> str:
+        return "cpu" if self.simulate else "cuda"
+
+    def options_for(self, device: torch.device) -> Options:
+        options = self.compiler_options.copy()
+        options.setdefault("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
+        # By default the compiler targets the first GPU.
+        if device.type == "cuda" and "gpu" not in options:
+            major, minor = torch.cuda.get_device_capability(device)
+            if (major, minor) != torch.cuda.get_device_capability(0):
+                options.setdefault("arch", "sm_90a" if major == 9 else f"sm_{major}{minor}")
+        return options

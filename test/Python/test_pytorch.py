@@ -1,0 +1,195 @@
+"""The torch.compile back end, on the simulator."""
+
+import copy
+import warnings
+
+import pytest
+import torch
+from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import gpufuse
+import gpufuse.pytorch
+from benchmarks import models
+from benchmarks.support.paths import ROOT
+from gpufuse.pytorch import _compare, _offload, _region
+
+
+@pytest.fixture(autouse=True)
+def reports():
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+    _offload._verdicts.clear()
+    with warnings.catch_warnings(), gpufuse.pytorch.record() as reports:
+        warnings.simplefilter("error", gpufuse.pytorch.FallbackWarning)
+        yield reports
+
+
+def compile(function, dynamic=None, **options):
+    options = {"simulate": True, "inductor": False, **options}
+    return torch.compile(function, backend="gpufuse", dynamic=dynamic, options=options)
+
+
+def taken(reports):
+    return [region.ops for report in reports for region in report.regions if not region.declined]
+
+
+def count_gemms(reports):
+    return sum(op in models.GEMMS for ops in taken(reports) for op in ops)
+
+
+def check(function, *inputs, **options):
+    actual = compile(function, **options)(*inputs)
+    torch.testing.assert_close(actual, function(*inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_programs_take_tensors():
+    dense = gpufuse.compile(ROOT / "examples/c/dense.mlir", device="sim", arch="sm_90a")
+    x, w, b = torch.randn(5, 64), torch.randn(32, 64).T, nn.Parameter(torch.randn(32))
+    torch.testing.assert_close(dense(x, w, b), (x @ w + b).relu(), atol=1e-4, rtol=1e-4)
+    with pytest.raises(TypeError, match=r"torch\.compile"):
+        gpufuse.compile(torch.relu, x)
+
+
+def test_gradients_with_dynamic_shapes(reports):
+    eager = nn.Sequential(nn.Linear(24, 40), nn.GELU(), nn.Linear(40, 16))
+    model = copy.deepcopy(eager)
+    compiled = compile(model, dynamic=True)
+    for shape in [(3, 5, 24), (2, 19, 24)]:
+        x = torch.randn(shape, requires_grad=True)
+        tangent = torch.randn(*shape[:2], 16)
+        expected = torch.autograd.grad(eager(x), [x, *eager.parameters()], tangent)
+        actual = torch.autograd.grad(compiled(x), [x, *model.parameters()], tangent)
+        torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-5)
+    assert [report.is_backward for report in reports] == [False, True]
+    assert count_gemms(reports) == 6
+
+
+def test_inductor_compiles_the_rest(reports):
+    def function(tokens, table, w):
+        return torch.cumsum((table[tokens] @ w).tanh().T, 0)
+
+    table, w = (torch.randn(16, 16, requires_grad=True) for _ in range(2))
+    inputs = torch.tensor([3, 1, 4, 1, 5]), table, w
+    results = [f(*inputs) for f in (compile(function, inductor=True), function)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(y, [table, w], torch.ones_like(y)) for y in results]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    assert count_gemms(reports) == 3
+    assert "took aten.mm, aten.tanh" in str(reports[0])
+    assert "left aten.index, aten.cumsum: " in str(reports[0])
+
+
+def test_llama_is_fused_between_attention_calls():
+    model, tokens = models.make_llama(layers=1, width=128)
+    outcome = models.compare(model, tokens, inductor=False, fusion="max")
+    assert outcome.error < models.TOLERANCE
+    assert outcome.gemms_taken == outcome.linear_layers == 8
+    # Norm, Q, K, V and RoPE. Then O, norm, SwiGLU, down, norm and the head.
+    assert [[k["contractions"] for k in ks] for ks in outcome.launches] == [[3], [1, 2, 1, 1]]
+
+
+@pytest.mark.parametrize("beta", [0.5, 0])
+def test_addmm_scales(beta, reports):
+    bias = torch.randn(2) if beta else torch.full((2,), torch.nan)
+
+    def function(bias, a, b):
+        return torch.addmm(bias, a, b, alpha=0.5, beta=beta).relu()
+
+    check(function, bias, torch.rand(2, 3), torch.rand(3, 2))
+    assert count_gemms(reports) == 1
+
+
+def test_mutated_inputs(reports):
+    def function(x, w, c):
+        c += x @ w
+        x.copy_(x @ w)
+
+    expected = [torch.randn(64, 64) / 8 for _ in range(3)]
+    actual = copy.deepcopy(expected)
+    compiled = compile(function)
+    for _ in range(2):
+        function(*expected)
+        compiled(*actual)
+        torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-5)
+    assert count_gemms(reports) == 2
+
+
+def test_a_foreign_op_splits_a_region(reports):
+    def function(x, w):
+        y = x @ w
+        return (y.cumsum(1) @ w) + y
+
+    check(function, torch.randn(5, 16), torch.randn(16, 16) / 4)
+    assert taken(reports) == [["aten.mm"], ["aten.mm", "aten.add"]]
+
+
+def test_layouts_survive(reports):
+    def function(x, w):
+        y = (x.flatten(0, 1) @ w).view(2, 5, 2, 8).transpose(1, 2) * 2
+        return y, y[..., :3]
+
+    inputs = torch.randn(2, 5, 33)[..., 1:], torch.randn(16, 32).T
+    actual = compile(function)(*inputs)
+    torch.testing.assert_close(actual, function(*inputs), check_stride=True, atol=1e-4, rtol=1e-4)
+    assert actual[0].data_ptr() == actual[1].data_ptr()
+    assert "%arg1: tensor<16x32xf32>" in reports[0].regions[0].mlir
+
+
+def test_a_size_that_no_tensor_has(reports):
+    def function(x, w, like):
+        return (x @ w).view(*like.shape, 16).mean(1)
+
+    compiled = compile(function, dynamic=True)
+    w = nn.Parameter(torch.randn(16, 16))
+    with torch.no_grad():
+        for batch, length in [(3, 7), (2, 9)]:
+            inputs = torch.randn(batch * length, 16), w, torch.empty(batch, length)
+            torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
+    assert taken(reports) == [["aten.mm", "aten.mean"]]
+
+
+def test_a_failed_compile_warns_once(reports):
+    def function(x, w):
+        return (x @ w).cumsum(0) @ w
+
+    with pytest.warns(gpufuse.pytorch.FallbackWarning, match="tile_m") as caught:
+        check(function, torch.randn(4, 16), torch.randn(16, 16), config="tile_m=7")
+    assert len(caught) == 1
+    assert [r.declined.startswith("it failed") for r in reports[0].regions] == [True, True]
+
+
+def test_a_slower_region_is_declined(reports):
+    # The simulator loses to anything.
+    check(torch.mm, torch.randn(9, 24), torch.randn(24, 16), compare=True, inductor=True)
+    assert "and PyTorch" in reports[0].regions[0].declined
+
+
+def test_a_faster_region_is_tuned_and_kept(reports, monkeypatch, tmp_path):
+    monkeypatch.setattr(_compare, "_race", lambda functions, device: [1.0, 2.0])
+    cache = tmp_path / "tuned.db"
+    check(torch.mm, torch.randn(9, 24), torch.randn(24, 16), compare=True, tune=True, cache=cache)
+    assert taken(reports) == [["aten.mm"]]
+    gpufuse.explain(reports[0].regions[0].mlir, cache=cache, fail_on_miss=True)
+
+
+def test_says_why_it_left_a_gemm(reports):
+    check(torch.mm, torch.randn(4, 20).double(), torch.randn(20, 20).double())
+    check(torch.mm, torch.randn(4, 20), torch.randn(20, 20), simulate=False)
+    reasons = [left.reason for report in reports for left in report.left]
+    assert reasons == ["it uses torch.float64", "it runs on cpu, not cuda"]
+
+
+def test_cuda_graphs_may_read_host_scalars():
+    with FakeTensorMode():
+        x, scale = torch.empty(8, 8, device="cuda"), torch.empty(())
+        graph = make_fx(lambda x, scale: torch.mm(x, x).mul(scale))(x, scale).graph
+    roles, refusals = _region.classify(graph, "cuda")
+    assert not refusals
+    assert _region.translate(list(roles), roles).host_scalars == [1]
+
+
+def test_unknown_options_are_errors():
+    with pytest.raises(Exception, match="unknown option 'simulte'"):
+        compile(torch.relu, simulte=True)(torch.ones(1))
