@@ -127,12 +127,24 @@ static Value rewriteSigmoidSum(Operation *op, MathBuilder &math) {
   return nullptr;
 }
 
+/// Whether the only use of `power`, an exponential, subtracts 1 from it.
+static bool feedsExpM1(Operation *power) {
+  if (!isa_and_present<math::ExpOp>(power) || !power->hasOneUse())
+    return false;
+  Operation *user = *power->user_begin();
+  return isa<arith::SubFOp>(user) &&
+         getFloatConstant(user->getOperand(1)) == 1.0;
+}
+
 /// Returns what replaces `op`, whose result need not be exact, or null.
 static Value rewrite(Operation *op, bool isPerElement) {
   MathBuilder math(op);
-  if (isa<arith::AddFOp, arith::SubFOp>(op))
+  if (isa<arith::AddFOp, arith::SubFOp>(op)) {
+    if (Operation *power = op->getOperand(0).getDefiningOp(); feedsExpM1(power))
+      return math.create<math::ExpM1Op>(power->getOperand(0));
     return rewriteSigmoidSum(op, math);
-  if (isa<math::ExpOp>(op))
+  }
+  if (isa<math::ExpOp>(op) && !feedsExpM1(op))
     return math.create<math::Exp2Op>(
         math.scale(op->getOperand(0), std::numbers::log2e));
   if (auto division = dyn_cast<arith::DivFOp>(op)) {

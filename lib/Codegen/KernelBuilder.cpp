@@ -138,8 +138,8 @@ EmittedKernel KernelBuilder::finish(StringRef kind) && {
     code.blank();
   }
   uint32_t threads = launch.block[0] * launch.block[1] * launch.block[2];
-  code.line(R"(extern "C" __global__ void __launch_bounds__($0, $1))", threads,
-            minBlocksPerSm);
+  code.line(R"(extern "C" __global__ void __launch_bounds__($0$1))", threads,
+            minBlocksPerSm ? substitute(", $0", minBlocksPerSm) : "");
   SourceWriter definition;
   {
     auto function =

@@ -33,7 +33,8 @@ public:
   /// The emitter fills in all but the parameters and the sizes of scratch and
   /// counters. `__launch_bounds__` takes its threads from `block`.
   LaunchDescription launch;
-  /// The second argument of `__launch_bounds__`.
+  /// The second argument of `__launch_bounds__`. With 0 there is none, and the
+  /// compiler weighs registers against occupancy itself.
   int minBlocksPerSm = 1;
 
   /// Adds a file of lib/Codegen/device, such as "Tma.cuh", to the prelude, once

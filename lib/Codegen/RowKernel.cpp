@@ -459,6 +459,7 @@ void RowKernelEmitter::placeBlock() {
   builder.launch.grid[0] = rowTiles * parts;
   builder.launch.block[0] = config.warps * kWarpSize;
   builder.launch.dependentLaunch = config.pdl;
+  builder.minBlocksPerSm = 0;
 
   builder.addInteger("rows", domain.row, fitsInInt(domain.row) ? 32 : 64);
   builder.addInteger("columns", domain.column,

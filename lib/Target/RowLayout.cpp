@@ -66,9 +66,11 @@ static Directions getDirections(const SectionSummary &section) {
   // A staged tile is tall, and yet a warp should lie along one of its rows.
   if (result.stagedElement)
     result.rows.vector = std::max(result.rows.vector, 4);
+  // A patch that is long on both axes must still fit a thread.
+  int longestSide = result.rows.bytes && result.columns.bytes ? 8 : 16;
   // Past a sector for each thread, wide elements would lose their coalescing.
   for (Direction *own : {&result.rows, &result.columns})
-    own->vector = std::min(own->vector, 32 / own->widestElement);
+    own->vector = std::min({own->vector, 32 / own->widestElement, longestSide});
   return result;
 }
 
@@ -279,16 +281,35 @@ static KernelConfig guessConfig(const KernelSummary &kernel, const Gpu &gpu) {
   return config;
 }
 
+/// Whether `layout` uses memory as well as `guess`: with vectors as wide, and
+/// runs of them that are as long or fill a line.
+static bool coalescesAsWell(const SectionSummary &section,
+                            const RowLayout &layout, const RowLayout &guess) {
+  auto [rows, columns, rowsFastest, stagedElement] = getDirections(section);
+  auto keepsRuns = [](const Direction &along, int vector, int threads,
+                      int guessed) {
+    return !along.bytes || threads >= guessed ||
+           threads * vector * along.widestElement >= kCacheLineBytes;
+  };
+  return layout.vectorM == guess.vectorM && layout.vectorN == guess.vectorN &&
+         (layout.stagingBytes > 0) == (guess.stagingBytes > 0) &&
+         keepsRuns(rows, layout.vectorM, layout.threadsM, guess.threadsM) &&
+         keepsRuns(columns, layout.vectorN, layout.threadsN, guess.threadsN);
+}
+
 std::vector<KernelConfig>
 gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
+  KernelConfig guess = guessConfig(kernel, gpu);
+  RowLayout guessed = getRowLayout(kernel, guess);
   std::vector<KernelConfig> configs;
   auto propose = [&](const KernelConfig &config) {
     if (!findViolation(kernel, config, gpu.arch) &&
+        coalescesAsWell(kernel.sections.front(), getRowLayout(kernel, config),
+                        guessed) &&
         std::ranges::find(configs, config) == configs.end())
       configs.push_back(config);
   };
 
-  KernelConfig guess = guessConfig(kernel, gpu);
   propose(guess);
   for (bool grows : {true, false}) {
     auto step = [&](int value) { return grows ? value * 2 : value / 2; };
@@ -305,6 +326,6 @@ gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
   }
   // One thread for each row suits every kernel.
   if (configs.empty())
-    propose({.tileM = kWarpSize, .tileN = 1, .warps = 1});
+    configs.push_back({.tileM = kWarpSize, .tileN = 1, .warps = 1});
   return configs;
 }

@@ -104,6 +104,19 @@ TEST_F(EmitKernel, ApproximatesOnlyWhatARoundingHides) {
                               "bf16"));
 }
 
+TEST_F(EmitKernel, OnlyAProductWithOneUseMayBeContracted) {
+  auto isRounded = [&](StringRef other, StringRef attributes) {
+    return StringRef(emit(substitute(R"(%p = arith.mulf %x, %x : f32
+                                        %y = arith.addf %p, $0 : f32)",
+                                     other),
+                          "f32", "a", attributes))
+        .contains("__fmul_rn");
+  };
+  EXPECT_FALSE(isRounded("%x", ""));
+  EXPECT_TRUE(isRounded("%p", ""));
+  EXPECT_TRUE(isRounded("%x", "attributes {numerics = 1 : i32}"));
+}
+
 TEST_F(EmitKernel, ASumTakesNoCoarseApproximation) {
   auto isCoarse = [&](StringRef op) {
     return StringRef(emit(substitute(R"(%t = math.tanh %x : f32

@@ -71,7 +71,7 @@ FUNCTIONS = {
     "softsign": ("x x absf 1 addf divf", lambda x: x / (1 + abs(x)), FLUSHED),
     "softplus": (SOFTPLUS, lambda x: np.log1p(overflowing(x)), FLUSHED),
     "mish": (f"{SOFTPLUS} tanh x mulf", lambda x: x * np.tanh(np.logaddexp(0, x)), FLUSHED),
-    "elu": ("x exp 1 subf", np.expm1, 2.0**-22),
+    "elu": ("x exp 1 subf", np.expm1, 0),
     "gelu": (f"{ONE_PLUS_ERF} x 0.5 mulf mulf", gelu, 2.0**-24),
     "gelu, distributed": ("x 0.5 mulf dup x 0.70710678 mulf erf mulf addf", gelu, 2.0**-24),
     "gelu less a line": (

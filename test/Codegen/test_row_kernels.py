@@ -93,8 +93,8 @@ def test_transposes_are_coalesced_on_both_sides(element, rows, columns):
     counts = traffic(copy(rows * columns, element, rows, columns, f"n * {rows} + m"))
     # A run that starts anywhere wastes part of a sector at each end.
     least = 0.6 if rows % 8 else 1
-    assert counts["load_sector_efficiency"] >= least
-    assert counts["store_sector_efficiency"] >= least
+    assert counts["global_loads"]["sector_efficiency"] >= least
+    assert counts["global_stores"]["sector_efficiency"] >= least
 
 
 def test_an_odd_width_still_moves_in_16_byte_vectors():
@@ -120,7 +120,7 @@ def test_index_maps(source):
 @pytest.mark.parametrize(("rows", "columns"), [(70, 8), (9, 768), (3, 8192), (5, 1001)])
 def test_a_row_that_fits_is_read_once(rows, columns):
     counts = traffic(softmax(rows, columns))
-    assert counts["requested_load_bytes"] == 2 * rows * columns
+    assert counts["global_loads"]["requested_bytes"] == 2 * rows * columns
 
 
 @pytest.mark.parametrize(
@@ -151,15 +151,15 @@ def test_a_dynamic_width_takes_one_kernel(columns):
 
 def test_column_sums_use_every_byte_that_they_fetch():
     counts = traffic(reduction("sum", "f32", 192, 500, "n * 192 + m"), *layout("split_k=1"))
-    assert counts["load_sector_efficiency"] == 1
-    assert counts["requested_load_bytes"] == 4 * 192 * 500
+    assert counts["global_loads"]["sector_efficiency"] == 1
+    assert counts["global_loads"]["requested_bytes"] == 4 * 192 * 500
 
 
 def test_a_long_row_is_split_and_gives_the_same_bits_in_any_order():
     x = np.random.default_rng(0).normal(size=200_003).astype(np.float32)
     program = reduction("sum", "f32", 1, len(x), "n")
     runs = [run(program, [x], environment={"GPUFUSE_SIM_SEED": seed}) for seed in "123"]
-    assert runs[0].launches[0]["grid"][0] > 8
+    assert runs[0].launches[0]["simulated"]["grid"][0] > 8
     assert len({own.results[0].tobytes() for own in runs}) == 1
     np.testing.assert_allclose(runs[0].results[0], x.sum(dtype=np.float64), atol=1e-2)
 

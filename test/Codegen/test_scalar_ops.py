@@ -63,16 +63,13 @@ def test_rounding_modes_and_no_double_rounding():
 
 
 def test_strict_kernels_round_each_product():
-    def product_less_one(attributes):
-        kernel = Elementwise(2)
-        x, y = (kernel.load(np.float32([1 + sign * 2.0**-13] * 2)) for sign in (1, -1))
-        product = kernel.define(f"arith.mulf {x}, {y} : f32")
-        one = kernel.define("arith.constant 1.0 : f32")
-        kernel.store(kernel.define(f"arith.subf {product}, {one} : f32"), "f32")
-        return kernel.run(attributes=attributes)[0][0]
-
-    assert product_less_one("attributes {numerics = 1 : i32}") == 0
-    assert product_less_one("") == -(2.0**-26)
+    # Fused, x * y - 1 would be -2^-26.
+    kernel = Elementwise(2)
+    x, y = (kernel.load(np.float32([1 + sign * 2.0**-13] * 2)) for sign in (1, -1))
+    product = kernel.define(f"arith.mulf {x}, {y} : f32")
+    addend = kernel.load(np.float32([-1, -1]))
+    kernel.store(kernel.define(f"arith.addf {product}, {addend} : f32"), "f32")
+    assert not kernel.run(attributes="attributes {numerics = 1 : i32}")[0].any()
 
 
 def ordered_by_sign(pick):

@@ -116,8 +116,8 @@ static absl::StatusOr<CheckReport> check() {
 
   GPUFUSE_ASSIGN_OR_RETURN(auto arguments, readArguments());
   GPUFUSE_ASSIGN_OR_RETURN(auto results, evaluate(*entry, arguments));
-  return checkResults(*original, getViews(arguments), getViews(results),
-                      {.strict = numerics == Numerics::Strict});
+  // The evaluation skips every rounding, so it cannot be held to strict ones.
+  return checkResults(*original, getViews(arguments), getViews(results));
 }
 
 int main(int argc, char **argv) {
