@@ -98,6 +98,11 @@ void gpufuseSimGetSettings(GpufuseSimSettings *settings);
 /// architecture that its PTX names.
 int gpufuseSimSetSettings(const GpufuseSimSettings *settings);
 
+/// Warns on stderr if work of this size will take minutes or more. A launch
+/// does not show its length in advance, so its caller has to: `flops` are those
+/// of contractions, and `bytes` those of the tensors read and written.
+void gpufuseSimAnnounceWork(double flops, double bytes);
+
 /// How many kernels have run in this process, graph replays included. A kernel
 /// runs inside the call that launches it.
 uint64_t gpufuseSimGetLaunchCount();

@@ -1,6 +1,7 @@
 //===- Extensions.cpp - Settings, counts and findings ---------------------===//
 
 #include "Driver/Driver.h"
+#include "Machine/Progress.h"
 
 #include <charconv>
 #include <cstdlib>
@@ -55,6 +56,13 @@ int gpufuseSimSetSettings(const GpufuseSimSettings *settings) {
   return extend([&](Driver &driver) {
     validate(deref(settings));
     driver.settings = *settings;
+  });
+}
+
+void gpufuseSimAnnounceWork(double flops, double bytes) {
+  extend([&](Driver &driver) {
+    if (driver.settings.progress && driver.settings.lastBlocks == 0)
+      announceWork(flops, bytes);
   });
 }
 

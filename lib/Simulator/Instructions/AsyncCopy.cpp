@@ -49,6 +49,7 @@ struct AsyncCopy {
                                     uint8_t(lane)});
     }
     traffic.finish();
+    warp.launch->madeProgress = true;
   }
 
   Address to, from;
@@ -139,6 +140,7 @@ struct AsyncStore {
   void operator()(Warp &warp, LaneMask lanes) const {
     unsigned size = reduction.type.getBytes(), bytes = size * values.size();
     bool reduces = reduction.op != Reduction::Exchange;
+    std::shared_ptr<const Clock> past = warp.takeSnapshot(lanes);
     for (unsigned lane : Lanes(lanes)) {
       Place target =
           locate(warp, lane, to.space, to.get(warp, lane), bytes, bytes);
@@ -147,7 +149,7 @@ struct AsyncStore {
       if (target.block != mbarrier.place.block)
         warp.report(Finding::Undefined,
                     "needs its target and its mbarrier in one block");
-      mbarrier.addCopy(bytes);
+      mbarrier.addCopy(bytes, past);
       Accessor writer(warp, reduces ? kWrite | kStrong : kWrite);
       mbarrier.attribute(writer);
       track(writer, target, bytes);

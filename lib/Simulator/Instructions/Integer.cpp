@@ -180,12 +180,20 @@ static void decodeAbsoluteDifference(Decoder &d) {
   });
 }
 
+/// dp4a multiplies four bytes of b by bytes, and dp2a two of them by halves.
 static void decodeDotProduct(Decoder &d) {
   bool aIsSigned = d.takeType().isSigned(), bIsSigned = d.takeType().isSigned();
+  unsigned count = d.getName() == "dp4a" ? 4 : 2;
+  int half = count == 4 ? 0 : d.takeOneOf({"lo", "hi"});
+  d.require(half >= 0);
   emitLanewise(d, kInteger, [=](uint32_t a, uint32_t b, uint32_t sum) {
-    for (unsigned shift = 0; shift < 32; shift += 8)
-      sum += (aIsSigned ? int8_t(a >> shift) : uint8_t(a >> shift)) *
-             (bIsSigned ? int8_t(b >> shift) : uint8_t(b >> shift));
+    auto get = [](uint32_t word, unsigned index, unsigned bits, bool isSigned) {
+      uint32_t field = word >> index * bits & ((1u << bits) - 1);
+      return isSigned ? uint32_t(signExtend(field, bits)) : field;
+    };
+    for (unsigned i = 0; i < count; ++i)
+      sum +=
+          get(a, i, 32 / count, aIsSigned) * get(b, 2 * half + i, 8, bIsSigned);
     return sum;
   });
 }
@@ -210,7 +218,7 @@ void addIntegerInstructions(InstructionTable &table) {
   table["abs"] = table["neg"] = decodeArithmetic<decodeSign>;
   table["mul24"] = table["mad24"] = decodeMultiply24;
   table["sad"] = decodeAbsoluteDifference;
-  table["dp4a"] = decodeDotProduct;
+  table["dp4a"] = table["dp2a"] = decodeDotProduct;
   table["addc"] = table["subc"] = table["madc"] = [](Decoder &d) {
     Type type = d.takeType();
     decodeWithCarry(d, type, d.take("cc"));

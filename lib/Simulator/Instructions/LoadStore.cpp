@@ -120,7 +120,8 @@ void decodeTransfer(Decoder &d) {
   Transfer op = {.flags = isStore ? kWrite : kRead};
   takeStrength(d, op);
   Space space = d.takeSpace();
-  d.take("nc");
+  if (!isStore && d.take("nc"))
+    op.flags |= kNonCoherent;
   d.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   bool hasPolicy = d.takeCacheHints();
   unsigned count = d.takeVectorLength();

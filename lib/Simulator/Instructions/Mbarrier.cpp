@@ -48,14 +48,61 @@ void checkInitializationIsKnown(const MbarrierRef &mbarrier) {
                                           init.agent + *Lanes(init.lanes)));
 }
 
-void tryCompletePhase(Mbarrier &state) {
+/// A wait that is not ordered before the end of the next phase may come after
+/// it, and then it hangs. One warp speaks for its warpgroup, as in CUTLASS.
+void checkNoWaitIsOvertaken(const MbarrierRef &mbarrier) {
+  const Mbarrier &state = mbarrier.state;
+  const Launch &launch = *mbarrier.warp.launch;
+  auto getGroup = [&](const Stamp &wait) {
+    return 1u << wait.agent / kWarpSize % launch.warpsPerBlock / 4;
+  };
+  uint32_t orderedGroups = 0;
+  for (const Stamp &wait : state.observers)
+    for (const Clock &released : state.released)
+      for (unsigned lane : Lanes(wait.lanes))
+        if (released.get(kDone, wait.agent + lane) >= wait.epoch)
+          orderedGroups |= getGroup(wait);
+  for (const Stamp &wait : state.observers)
+    if (!(orderedGroups & getGroup(wait)))
+      mbarrier.warp.report(
+          Finding::Barrier, "ends phase ", state.phase, " of the mbarrier at ",
+          hex(mbarrier.place.address),
+          ", which may overtake the wait for the last one at ",
+          launch.kernel.describeLocation(wait.pc), " in ",
+          launch.describeThread(mbarrier.warp.cluster->id,
+                                wait.agent + *Lanes(wait.lanes)));
+}
+
+void tryCompletePhase(const MbarrierRef &mbarrier) {
+  Mbarrier &state = mbarrier.state;
   if (state.pendingArrivals != 0 || state.pendingBytes != 0)
     return;
+  if (mbarrier.warp.launch->checksRaces)
+    checkNoWaitIsOvertaken(mbarrier);
   ++state.phase;
   state.pendingArrivals = state.expectedArrivals;
-  state.wasObserved = false;
+  state.observers.clear();
   state.released[kNear].advance(kDone, state.agent, 1, state.delivered);
+  state.released[kNear].advance(kDone, state.phaseAgent, 1,
+                                state.firstEpoch + state.phase);
   state.completed = state.released;
+}
+
+/// Notes a successful wait. Its parity also fits the phase two before, so the
+/// waiter must know that that one is over.
+void observe(const MbarrierRef &mbarrier, LaneMask lanes, bool usesParity) {
+  Warp &warp = mbarrier.warp;
+  Mbarrier &state = mbarrier.state;
+  if (usesParity && warp.launch->checksRaces && state.phase >= 2 &&
+      warp.clock.get(kDone, state.phaseAgent) + 1 <
+          state.firstEpoch + state.phase)
+    warp.report(Finding::Race, "waits for phase ", state.phase - 1,
+                " of the mbarrier at ", hex(mbarrier.place.address),
+                ", but could run ahead and succeed before phase ",
+                state.phase - 2, " ends");
+  std::erase_if(state.observers,
+                [&](const Stamp &wait) { return wait.agent == warp.agent; });
+  state.observers.push_back(warp.getStamp(lanes));
 }
 
 void expectBytes(const MbarrierRef &mbarrier, int64_t bytes) {
@@ -70,6 +117,7 @@ void expectBytes(const MbarrierRef &mbarrier, int64_t bytes) {
 /// Delivers copies until the phase completes, if they can make it.
 void deliverCopies(const MbarrierRef &mbarrier) {
   Mbarrier &state = mbarrier.state;
+  std::shared_ptr<const Clock> joined;
   while (state.pendingArrivals == 0 && !state.copies.empty()) {
     Mbarrier::Copy copy = state.copies.front();
     if (copy.bytes > state.pendingBytes)
@@ -80,8 +128,11 @@ void deliverCopies(const MbarrierRef &mbarrier) {
           state.pendingBytes, " more");
     state.copies.pop_front();
     ++state.delivered;
+    // The lanes of one st.async share their past.
+    if (copy.past && copy.past != std::exchange(joined, copy.past))
+      state.released[copy.isNear ? kNear : kFar].join(*copy.past);
     expectBytes(mbarrier, -int64_t(copy.bytes));
-    tryCompletePhase(state);
+    tryCompletePhase(mbarrier);
   }
 }
 
@@ -101,11 +152,14 @@ void decodeInit(Decoder &d) {
       Accessor accessor(warp, kWrite | kMbarrier);
       accessor.setLane(lane);
       track(accessor, place, kMbarrierBytes);
-      // The numbering of copies goes on from an earlier mbarrier there.
+      // The numbering of phases and copies goes on from an earlier mbarrier.
       Mbarrier &state = warp.block->mbarriers[place.address];
       state = {.isValid = true,
                .expectedArrivals = count,
                .pendingArrivals = count,
+               .phaseAgent =
+                   state.agent ? state.phaseAgent : warp.cluster->addAgent(),
+               .firstEpoch = Epoch(state.firstEpoch + state.phase),
                .initialized = warp.getStamp(1u << lane),
                .agent = state.agent ? state.agent : warp.cluster->addAgent(),
                .delivered = state.delivered};
@@ -181,7 +235,7 @@ void decodeTransaction(Decoder &d, int sign) {
   emitForLanes(d, address, [=](const MbarrierRef &mbarrier) {
     expectBytes(mbarrier,
                 sign * int64_t(mbarrier.warp.rows[bytes][mbarrier.lane]));
-    tryCompletePhase(mbarrier.state);
+    tryCompletePhase(mbarrier);
   });
 }
 
@@ -196,7 +250,7 @@ std::string describeMbarrierWait(const Warp &warp, uint64_t address) {
 }
 
 struct MbarrierWait {
-  bool isComplete(const MbarrierRef &mbarrier) const {
+  bool isComplete(const MbarrierRef &mbarrier, LaneMask lanes) const {
     Mbarrier &state = mbarrier.state;
     const Row *operand = mbarrier.warp.row(phases);
     uint32_t phase = operand[usesParity ? 0 : 1][mbarrier.lane];
@@ -204,7 +258,7 @@ struct MbarrierWait {
       deliverCopies(mbarrier);
     if ((phase ^ state.phase) % 2 == 0)
       return false;
-    state.wasObserved = true;
+    observe(mbarrier, lanes, usesParity);
     mbarrier.warp.acquire(state.completed[kNear], ordering, kBlockScope);
     mbarrier.warp.acquire(state.completed[kFar], ordering, kClusterScope);
     return true;
@@ -222,7 +276,7 @@ struct MbarrierWait {
       auto mbarrier =
           MbarrierRef::find(warp, lane, address.space, address.get(warp, lane));
       requireOwn(warp, mbarrier.place);
-      if (isComplete(mbarrier))
+      if (isComplete(mbarrier, same))
         done |= same;
       else
         awaited = mbarrier.place.address;
@@ -295,7 +349,8 @@ MbarrierRef MbarrierRef::find(Warp &warp, unsigned lane, Space space,
 }
 
 void MbarrierRef::arrive(uint32_t count, Ordering ordering) const {
-  if (!state.wasObserved || state.pendingArrivals == 0)
+  if ((state.phase != 0 && state.observers.empty()) ||
+      state.pendingArrivals == 0)
     warp.report(
         Finding::Barrier, "arrives at the mbarrier at ", hex(place.address),
         " for its next phase before any wait has seen the last one end");
@@ -308,11 +363,13 @@ void MbarrierRef::arrive(uint32_t count, Ordering ordering) const {
                isNear ? kBlockScope : kClusterScope);
   state.pendingArrivals -= count;
   warp.launch->madeProgress = true;
-  tryCompletePhase(state);
+  tryCompletePhase(*this);
 }
 
-void MbarrierRef::addCopy(uint32_t bytes) const {
-  state.copies.push_back({bytes, warp.pc});
+void MbarrierRef::addCopy(uint32_t bytes,
+                          std::shared_ptr<const Clock> past) const {
+  state.copies.push_back(
+      {bytes, warp.pc, std::move(past), place.block == warp.block});
   warp.launch->madeProgress = true;
   // The copy must reach the barrier before its block may exit, and that is
   // checked instead of the issuing thread's visit.

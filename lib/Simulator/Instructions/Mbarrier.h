@@ -15,8 +15,10 @@ struct MbarrierRef {
                           uint64_t address);
 
   void arrive(uint32_t count, Ordering ordering) const;
-  /// Adds a pending copy that will signal the barrier.
-  void addCopy(uint32_t bytes) const;
+  /// Adds a pending copy that will signal the barrier. The signal of a bulk
+  /// copy releases only that copy. That of st.async releases its thread's
+  /// `past` too.
+  void addCopy(uint32_t bytes, std::shared_ptr<const Clock> past = {}) const;
   /// Has the accessor act for the copy added last.
   void attribute(Accessor &accessor) const;
 

@@ -157,6 +157,9 @@ void Block::tryCompleteBarrier(unsigned id) {
     if (!barrier.reductions.empty())
       barrier.reductions[index](warp, warp.alive);
   }
+  // A loop that polls memory between barriers is still only waiting.
+  warps[0].launch->madeProgress |=
+      std::ranges::none_of(warps, &Warp::hasPolled);
   barrier.arrived = barrier.waiting = barrier.voters = barrier.votesFor = 0;
   barrier.reductions.clear();
   barrier.clock.clear();

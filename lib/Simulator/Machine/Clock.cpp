@@ -3,7 +3,6 @@
 #include "Machine/Clock.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace gpufuse::sim {
 
@@ -35,17 +34,6 @@ RemoteClocks joinRemote(const RemoteClocks &a, const RemoteClocks &b) {
     (*joined)[cluster] = std::move(both);
   }
   return joined ? joined : larger;
-}
-
-uint32_t Clock::getKnownLanes(Plane plane, Agent first, Epoch epoch) const {
-  const std::vector<Epoch> &epochs = planes[plane];
-  if (first >= epochs.size())
-    return 0;
-  unsigned count = std::min<size_t>(32, epochs.size() - first);
-  uint32_t known = 0;
-  for (unsigned lane = 0; lane < count; ++lane)
-    known |= uint32_t(epochs[first + lane] >= epoch) << lane;
-  return known;
 }
 
 void Clock::advance(Plane plane, Agent first, uint32_t lanes, Epoch epoch) {

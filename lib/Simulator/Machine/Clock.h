@@ -18,6 +18,7 @@
 #define GPUFUSE_SIMULATOR_MACHINE_CLOCK_H
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -54,8 +55,13 @@ public:
   Epoch get(Plane plane, unsigned agent) const {
     return agent < planes[plane].size() ? planes[plane][agent] : 0;
   }
-  /// Which of the 32 agents from `first` are known up to the epoch.
-  uint32_t getKnownLanes(Plane plane, Agent first, Epoch epoch) const;
+  /// Whether the agents `first + lane` are all known up to the epoch.
+  bool knows(Plane plane, Agent first, uint32_t lanes, Epoch epoch) const {
+    for (; lanes != 0; lanes &= lanes - 1)
+      if (get(plane, first + std::countr_zero(lanes)) < epoch)
+        return false;
+    return true;
+  }
   /// Raises the agents `first + lane` to the epoch.
   void advance(Plane plane, Agent first, uint32_t lanes, Epoch epoch);
 

@@ -115,7 +115,7 @@ private:
   /// Only a warp that reads memory can be waiting for another cluster.
   bool isAnyWarpPolling() const {
     return std::ranges::any_of(warps, [](const Warp *warp) {
-      return warp->alive != 0 && warp->polledAddresses[0] != 0;
+      return warp->alive != 0 && warp->hasPolled();
     });
   }
 

@@ -13,13 +13,24 @@ namespace gpufuse::sim {
 constexpr double kFirstReportSeconds = 5;
 constexpr double kMaxReportIntervalSeconds = 60;
 
-std::string describeDuration(double seconds) {
+static std::string describeDuration(double seconds) {
   if (seconds < 120)
     return concat(std::llround(seconds), " s");
   if (seconds < 7200)
     return concat(std::llround(seconds / 60), " min");
   int64_t tenths = std::llround(seconds / 360);
   return concat(tenths / 10, ".", tenths % 10, " hours");
+}
+
+void announceWork(double flops, double bytes) {
+  // Round figures, near the rates that `./dev bench simulator` reports.
+  constexpr double kFlopsPerSecond = 3e9, kBytesPerSecond = 1e8;
+  double seconds = flops / kFlopsPerSecond + bytes / kBytesPerSecond;
+  if (seconds > 60)
+    std::fprintf(stderr,
+                 "warning: simulating this will take roughly %s; use smaller "
+                 "sizes, or a GPU\n",
+                 describeDuration(std::min(seconds, 1e15)).c_str());
 }
 
 ProgressReporter::ProgressReporter(std::string_view kernel, uint64_t total,

@@ -10,8 +10,8 @@
 
 namespace gpufuse::sim {
 
-/// "40 s", "12 min" or "3.5 hours".
-std::string describeDuration(double seconds);
+/// Says how long so much work will take, if that is more than a minute.
+void announceWork(double flops, double bytes);
 
 /// Says nothing of a launch that takes only a few seconds.
 class ProgressReporter {

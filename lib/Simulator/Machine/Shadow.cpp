@@ -28,7 +28,7 @@ void Accessor::delegate(Agent agent, Epoch epoch) {
   access.flags |= kAsync;
 }
 
-bool Accessor::isOrdered(const Access &earlier, Plane plane) {
+inline bool Accessor::isOrdered(const Access &earlier, Plane plane) const {
   bool isLocal = earlier.cluster == access.cluster;
   LaneMask lanes = earlier.lanes;
   // Program order, which does not reach across proxies.
@@ -36,23 +36,18 @@ bool Accessor::isOrdered(const Access &earlier, Plane plane) {
     lanes &= ~issuingLanes;
   if (lanes == 0)
     return true;
-  const Access &last = lastLookup.access;
-  if (last.agent != earlier.agent || last.epoch != earlier.epoch ||
-      last.cluster != earlier.cluster || lastLookup.plane != plane) {
-    lastLookup = {earlier, plane, kAllLanes};
-    for (const Warp &issuer : issuers) {
-      const Clock *clock =
-          isLocal ? &issuer.clock : issuer.clock.findRemote(earlier.cluster);
-      lastLookup.known &=
-          clock ? clock->getKnownLanes(plane, earlier.agent, earlier.epoch) : 0;
-    }
+  for (const Warp &issuer : issuers) {
+    const Clock *clock =
+        isLocal ? &issuer.clock : issuer.clock.findRemote(earlier.cluster);
+    if (!clock || !clock->knows(plane, earlier.agent, lanes, earlier.epoch))
+      return false;
   }
-  return (lanes & ~lastLookup.known) == 0;
+  return true;
 }
 
 inline void Accessor::check(const Access &earlier, bool changes, Space space,
                             uint64_t address) {
-  if (earlier.flags & (kInFlight | kMbarrier))
+  if (earlier.flags & (kInFlight | kMbarrier) || access.flags & kNonCoherent)
     report(earlier, space, address);
   if (earlier.flags & access.flags & kStrong &&
       (earlier.cluster == access.cluster ||
@@ -65,7 +60,9 @@ inline void Accessor::check(const Access &earlier, bool changes, Space space,
     plane = !(access.flags & kAsyncProxy) ? kVisible
             : space == Space::Global      ? kGlobalProxy
                                           : kSharedProxy;
-  if (!isOrdered(earlier, plane))
+  // The lanes of a warp share their proxy fences, so ask for both.
+  if (!isOrdered(earlier, plane) ||
+      (plane > kVisible && !isOrdered(earlier, kVisible)))
     report(earlier, space, address);
 }
 
@@ -80,6 +77,9 @@ void Accessor::report(const Access &earlier, Space space, uint64_t address) {
   if (earlier.flags & kMbarrier)
     warp.report(Finding::Barrier, what, ", which holds the mbarrier of ",
                 other);
+  if (access.flags & kNonCoherent)
+    warp.report(Finding::Race, what, " through the read-only cache, after ",
+                other, " wrote it in the same launch");
   const char *verb = earlier.flags & kWrite ? "write" : "read";
   if (earlier.flags & (kAsync | kInFlight))
     warp.report(Finding::Pending, what, ", which ", other, " may still ", verb,

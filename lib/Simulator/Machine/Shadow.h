@@ -35,6 +35,8 @@ enum AccessFlags : uint8_t {
   kInFlight = 32,
   /// The bytes hold an mbarrier.
   kMbarrier = 64,
+  /// Through the read-only cache, which no fence keeps coherent.
+  kNonCoherent = 128,
 };
 
 /// An access by the agents `agent + lane`.
@@ -75,7 +77,7 @@ public:
 private:
   void check(const Access &earlier, bool changes, Space space,
              uint64_t address);
-  bool isOrdered(const Access &earlier, Plane plane);
+  bool isOrdered(const Access &earlier, Plane plane) const;
   void recordRead(Granule &granule, ByteMask bytes);
   [[noreturn]] void report(const Access &earlier, Space space,
                            uint64_t address);
@@ -84,12 +86,6 @@ private:
   std::span<const Warp> issuers;
   LaneMask issuingLanes = 0;
   Access access;
-  /// Neighbouring granules mostly share their history.
-  struct {
-    Access access;
-    Plane plane = kDone;
-    LaneMask known = 0;
-  } lastLookup;
 };
 
 /// Calls `visit(granule address, mask, first byte, byte count)` over a range.

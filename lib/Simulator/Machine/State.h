@@ -55,7 +55,7 @@ struct Stamp {
   uint32_t pc = 0;
 
   bool isKnownTo(const Clock &clock, Plane plane) const {
-    return (lanes & ~clock.getKnownLanes(plane, agent, epoch)) == 0;
+    return clock.knows(plane, agent, lanes, epoch);
   }
 };
 
@@ -157,6 +157,7 @@ struct Warp : WarpState {
   /// Runs until the warp waits or has executed about `budget` instructions.
   void run(unsigned budget);
   std::string describeWait() const;
+  bool hasPolled() const { return polledAddresses[0] != 0; }
 
   // Happens-before.
   /// Orders the lanes' earlier accesses before each other's later ones.
@@ -209,8 +210,11 @@ struct Mbarrier {
   uint32_t expectedArrivals = 0, pendingArrivals = 0;
   int64_t pendingBytes = 0;
   uint64_t phase = 0;
-  /// Whether a wait has succeeded on the last phase to complete.
-  bool wasObserved = true;
+  /// The waits that have seen the last phase complete, one for each warp.
+  std::vector<Stamp> observers;
+  /// At epoch `firstEpoch + n` to those who know that n phases have completed.
+  Agent phaseAgent = 0;
+  Epoch firstEpoch = 0;
   Stamp initialized;
   /// The fence.mbarrier_init after that, if there was one.
   std::optional<Stamp> initFenced;
@@ -220,6 +224,9 @@ struct Mbarrier {
   struct Copy {
     uint32_t bytes;
     uint32_t pc;
+    /// What its signal releases besides the copy, if anything.
+    std::shared_ptr<const Clock> past;
+    bool isNear;
   };
   Agent agent = 0;
   Epoch delivered = 0;
