@@ -1,0 +1,3 @@
+gpufuse_add_unittest(ReferenceTests
+  SOURCES Subject.cpp ToleranceTest.cpp ValuesTest.cpp
+  LINK GpufuseReference GpufuseImport)
