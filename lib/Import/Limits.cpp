@@ -2,7 +2,8 @@
 
 #include "Limits.h"
 
-#include "mlir/IR/BuiltinTypes.h"
+#include "gpufuse/Dialect/Ops.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
@@ -31,6 +32,22 @@ LogicalResult checkType(Type type, Location loc) {
   return success();
 }
 
+/// The verifier does not compare a blob with the type that it is given.
+LogicalResult checkResource(Attribute value, Location loc) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(value);
+  if (!resource || !resource.getRawHandle().getBlob() ||
+      !resource.getType().hasStaticShape())
+    return success();
+  std::optional<ElementType> type = getStorageType(resource.getType());
+  size_t needed = type ? resource.getNumElements() * getByteWidth(*type) : 0;
+  if (!type || resource.getData().size() == needed)
+    return success();
+  return emitError(loc) << "the resource '" << resource.getRawHandle().getKey()
+                        << "' holds " << resource.getData().size()
+                        << " bytes, but " << Type(resource.getType())
+                        << " needs " << needed;
+}
+
 LogicalResult checkOp(Operation &op, int depth, int64_t &numOps) {
   if (++numOps > kMaxOps)
     return emitError(op.getLoc()) << "the input is over the limit of "
@@ -41,6 +58,10 @@ LogicalResult checkOp(Operation &op, int depth, int64_t &numOps) {
   for (Type type : op.getResultTypes())
     if (failed(checkType(type, op.getLoc())))
       return failure();
+  if (op.getNumOperands() == 0 && op.getNumRegions() == 0)
+    for (NamedAttribute attribute : op.getAttrs())
+      if (failed(checkResource(attribute.getValue(), op.getLoc())))
+        return failure();
   for (Region &region : op.getRegions()) {
     for (Block &block : region) {
       for (Type type : block.getArgumentTypes())

@@ -52,11 +52,10 @@ Subject::Subject(const std::string &text) {
   llvm::SourceMgr sources;
   module = parseSource(llvm::MemoryBuffer::getMemBufferCopy(text, "test"),
                        sources, getContext());
-  mlir::FailureOr<mlir::func::FuncOp> entry =
-      module ? selectEntry(*module) : mlir::failure();
-  if (failed(entry))
+  if (module)
+    function = selectEntry(*module).value_or(nullptr);
+  if (!function)
     throw std::runtime_error("the test's IR is invalid");
-  function = *entry;
 }
 
 absl::StatusOr<std::vector<Values>>

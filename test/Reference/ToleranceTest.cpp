@@ -91,7 +91,9 @@ TEST_P(Tolerance, CatchesOneWrongElement) {
   Layer layer(GetParam(), 33, 129);
   HostTensor result = layer.compute();
   int64_t offset = 20 * 129 + 77;
-  double change = GetParam() == BF16 ? 0x1p-5 : GetParam() == F16 ? 0x1p-8 : 1e-4;
+  double change = GetParam() == BF16  ? 0x1p-5
+                  : GetParam() == F16 ? 0x1p-8
+                                      : 1e-4;
   result.set(offset, result.get(offset) * (1 - change));
   ResultCheck check = layer.subject.check(layer.arguments, result);
   EXPECT_EQ(check.numWrong, 1);
@@ -176,8 +178,8 @@ TEST(Contract, NaNAndInfinityAreExact) {
 }
 
 TEST(Contract, OnlyStrictNumericsOverflowBetweenOps) {
-  Subject magnitude = elementwise(
-      "f16", "%0 = arith.mulf %x, %x : !t  %y = math.sqrt %0 : !t");
+  Subject magnitude =
+      elementwise("f16", "%0 = arith.mulf %x, %x : !t  %y = math.sqrt %0 : !t");
   EXPECT_EQ(countWrong(magnitude, F16, {300}, {300}), 0);
   EXPECT_EQ(countWrong(magnitude, F16, {300}, {INFINITY}), 1);
   EXPECT_EQ(countWrong(magnitude, F16, {300}, {300}, {.strict = true}), 1);
@@ -216,10 +218,11 @@ TEST(Contract, ReportsWhatItCannotDecide) {
   ResultCheck check = pole.check({makeTensor(BF16, {2}, {1 + 0x1p-7, 3})},
                                  makeTensor(BF16, {2}, {NAN, 0.25}));
   EXPECT_EQ(check.numUndetermined, 1);
-  EXPECT_EQ(CheckReport{{check}}.str(),
-            "result0: 1 wrong among all 2 bf16 elements (relative error 0.5, "
-            "tolerance 0); 1 are so ill-conditioned that any value passes; [1] "
-            "is 0.25, not 0.5 +- 0\n");
+  EXPECT_EQ(
+      CheckReport{{check}}.str(),
+      "result0: 1 wrong among all 2 bf16 elements (relative error 0.5, "
+      "tolerance 0.011); 1 are so ill-conditioned that any value passes; [1] "
+      "is 0.25, not 0.5 +- 0.0056\n");
 }
 
 } // namespace
