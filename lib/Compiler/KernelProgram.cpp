@@ -57,22 +57,22 @@ static Slice getSlice(KernelOp seed, ArrayRef<KernelOp> order) {
   return slice;
 }
 
-/// A tensor's shape at the given sizes. Kernels address it by offsets alone, so
-/// the first dynamic dimension of a temporary may stand for all of them.
-static std::vector<int64_t> getShape(Value tensor, func::FuncOp function,
-                                     std::span<const int64_t> symbols) {
-  std::vector<int64_t> shape = cast<ShapedType>(tensor.getType()).getShape();
-  auto dynamic = llvm::find(shape, ShapedType::kDynamic);
-  if (dynamic == shape.end())
-    return shape;
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  Size count =
-      argument
-          ? getNumElements(*getArgumentShape(function, argument.getArgNumber()))
-          : getNumElements(cast<OpResult>(tensor));
-  llvm::replace(shape, ShapedType::kDynamic, int64_t{1});
-  *dynamic = count.evaluate(symbols) /
-             std::max<int64_t>(ShapedType::getNumElements(shape), 1);
+/// Kernels address a tensor by offsets alone, so the first dynamic dimension of
+/// one that they wrote may stand for all of them.
+static Shape getShape(Value tensor) {
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return *getArgumentShape(
+        cast<func::FuncOp>(argument.getOwner()->getParentOp()),
+        argument.getArgNumber());
+  ArrayRef<int64_t> extents = cast<ShapedType>(tensor.getType()).getShape();
+  Shape shape;
+  for (int64_t extent : extents)
+    shape.push_back(ShapedType::isDynamic(extent) ? 1 : extent);
+  if (const auto *dynamic = llvm::find(extents, ShapedType::kDynamic);
+      dynamic != extents.end())
+    shape[dynamic - extents.begin()] = getNumElements(cast<OpResult>(tensor))
+                                           .divide(getNumElements(shape))
+                                           .value_or(0);
   return shape;
 }
 
@@ -113,7 +113,7 @@ static void fixSymbols(Plan &plan) {
 }
 
 /// The slice as a function for the reference, with constant sizes.
-static OwnedFunction extract(const Slice &slice, const Signature &signature,
+static OwnedFunction extract(const Slice &slice,
                              std::span<const int64_t> symbols) {
   Operation *first = slice.kernels.front();
   Location place = first->getLoc();
@@ -125,10 +125,13 @@ static OwnedFunction extract(const Slice &slice, const Signature &signature,
       builder.getFunctionType(
           ValueRange(slice.arguments.getArrayRef()).getTypes(),
           ValueRange(slice.results).getTypes()));
-  for (auto [i, spec] : llvm::enumerate(signature.results))
-    function.setResultAttr(
-        i, kShapeAttrName,
-        getShapeAttr(spec.shape, symbols.size(), place.getContext()));
+  auto getAttr = [&](Value tensor) {
+    return getShapeAttr(getShape(tensor), symbols.size(), place.getContext());
+  };
+  for (auto [i, tensor] : llvm::enumerate(slice.arguments))
+    function.setArgAttr(i, kShapeAttrName, getAttr(tensor));
+  for (auto [i, tensor] : llvm::enumerate(slice.results))
+    function.setResultAttr(i, kShapeAttrName, getAttr(tensor));
 
   builder.setInsertionPointToStart(function.addEntryBlock());
   IRMapping mapping;
@@ -147,16 +150,16 @@ static OwnedFunction extract(const Slice &slice, const Signature &signature,
 }
 
 /// Gives the program the slice's tensors as its arguments and results.
-static BufferMap bindBoundary(const Slice &slice, const FusedPlan::State &state,
+static BufferMap bindBoundary(const Slice &slice,
+                              std::span<const int64_t> symbols,
                               Program &program) {
   BufferMap buffers;
   auto add = [&](Value tensor, BufferRef::Kind kind,
                  std::vector<TensorSpec> &specs) {
-    std::vector<int64_t> shape =
-        getShape(tensor, state.fused.function, state.symbols);
     buffers[tensor] = {kind, static_cast<uint32_t>(specs.size())};
-    specs.push_back(
-        {*getStorageType(tensor.getType()), {shape.begin(), shape.end()}});
+    specs.push_back({*getStorageType(tensor.getType())});
+    for (const Size &size : getShape(tensor))
+      specs.back().shape.push_back(size.evaluate(symbols));
   };
   for (Value tensor : slice.arguments) {
     add(tensor, BufferRef::Kind::Argument, program.signature.arguments);
@@ -185,22 +188,23 @@ FusedPlan::buildKernel(size_t kernel, const KernelConfig &config) const {
       llvm::find(slice.kernels, state->ops[kernel]) - slice.kernels.begin();
   built.usage = draft.kernels[built.launch].compiled->usage;
   Session session(state->source.getState(), state->options);
-  if (failed(
-          ProgramBuilder(built.program)
-              .addPlan(draft, bindBoundary(slice, *state, built.program), 1)))
+  if (failed(ProgramBuilder(built.program)
+                 .addPlan(draft,
+                          bindBoundary(slice, state->symbols, built.program),
+                          1)))
     return session.getError();
   fixSymbols(built.program.variants.front().plans.front());
 
-  built.findError = [state = state, slice, signature = built.program.signature](
-                        std::span<const HostTensor> arguments,
-                        std::span<const HostTensor> results,
-                        int64_t workLimit) -> absl::StatusOr<std::string> {
+  built.findError = [state = state,
+                     slice](std::span<const HostTensor> arguments,
+                            std::span<const HostTensor> results,
+                            int64_t workLimit) -> absl::StatusOr<std::string> {
     Source::State &source = state->source.getState();
     Session session(source, state->options);
     GPUFUSE_ASSIGN_OR_RETURN(
         Verdict verdict,
-        checkFunction(source, extract(slice, signature, state->symbols),
-                      arguments, results, state->options, workLimit));
+        checkFunction(source, extract(slice, state->symbols), arguments,
+                      results, state->options, workLimit));
     return verdict.passed ? "" : verdict.text;
   };
   return built;

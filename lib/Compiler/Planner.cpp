@@ -114,6 +114,11 @@ LogicalResult Planner::lookUp(const CacheKey &key, Location place,
 
 LogicalResult Planner::fuseFunction() {
   using Fusion = CompileOptions::Fusion;
+  if (hasKernels(function) && (options.fusion != Fusion::Auto ||
+                               options.strictNumerics || options.tf32))
+    emitWarning(function.getLoc(),
+                "the function is already fused, so its kernels keep their own "
+                "fusion and numerics");
   std::optional<PlanChoices> tuned;
   if (cache && options.fusion == Fusion::Auto && !hasKernels(function) &&
       failed(lookUp(getPlanKey(function, options, gpu, symbols),

@@ -1,1 +1,2 @@
-gpufuse_add_unittest(SupportTests SOURCES SizeTest.cpp LINK GpufuseSupport)
+gpufuse_add_unittest(SupportTests SOURCES SizeTest.cpp TensorFilesTest.cpp
+  LINK GpufuseSupport)

@@ -7,6 +7,8 @@
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace gpufuse;
 
 static std::vector<Command *> &getRegistry() {
@@ -68,9 +70,17 @@ CompileFlags::CompileFlags(Command &command) {
 absl::StatusOr<CompileOptions> CompileFlags::getOptions() const {
   CompileOptions options;
   options.warn = warn;
-  for (const cl::list<std::string> &flag : flags)
+  for (const cl::list<std::string> &flag : flags) {
+    size_t numArchs = options.gpus.size();
     for (const std::string &value : flag)
       GPUFUSE_RETURN_IF_ERROR(options.set(flag.ArgStr, value));
+    if (numArchs != 0 && options.gpus.size() > numArchs)
+      return absl::InvalidArgumentError(
+          llvm::formatv("--gpu {0} is {1}, which --arch does not list",
+                        options.gpus.back()->name,
+                        getName(options.gpus.back()->arch))
+              .str());
+  }
   return options;
 }
 

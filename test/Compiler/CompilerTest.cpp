@@ -1,0 +1,134 @@
+//===- CompilerTest.cpp - Plans, NVRTC and its cache ----------------------===//
+
+#include "gpufuse/Compiler/Compiler.h"
+#include "../../lib/Compiler/CubinCache.h"
+#include "../../lib/Compiler/KernelCompiler.h"
+#include "../Support/StatusMatchers.h"
+#include "gpufuse/Runtime/HostRun.h"
+#include "gpufuse/Simulator/Extensions.h"
+
+#include <unistd.h>
+
+#include <future>
+
+using namespace gpufuse;
+using namespace gpufuse::test;
+namespace fs = std::filesystem;
+
+TEST(KernelCompiler, ReadsWhatPtxasReports) {
+  KernelUsage usage = parseUsage(
+      "ptxas info    : (C7510) Potential Performance Loss: wgmma serialized\n"
+      "ptxas         .     24 bytes stack frame, 20 bytes spill stores, 28 "
+      "bytes spill loads\n"
+      "ptxas info    : Used 168 registers, used 3 barriers\n");
+  EXPECT_EQ(usage.registers, 168);
+  EXPECT_EQ(usage.spillBytes, 20);
+  ASSERT_EQ(usage.remarks.size(), 1u);
+  EXPECT_TRUE(usage.remarks[0].starts_with("(C7510)"));
+}
+
+TEST(KernelCompiler, CompilesEqualSourcesOnceAndQuotesErrors) {
+  CompileOptions options = {.cubinCache = false};
+  KernelCompiler compiler(options);
+  std::string source = "extern \"C\" __global__ void k(int *x) { *x = 1; }";
+  const CompiledKernel *kernel = compiler.add(Arch::Sm80, "k", source);
+  EXPECT_EQ(compiler.add(Arch::Sm80, "k", source), kernel);
+  EXPECT_NE(compiler.add(Arch::Sm90a, "k", source), kernel);
+  ASSERT_TRUE(isOk(compiler.run()));
+  EXPECT_TRUE(kernel->binary.cubin.starts_with("\177ELF"));
+  EXPECT_GT(kernel->usage.registers, 0);
+
+  compiler.add(Arch::Sm80, "broken", "int x = missing;");
+  EXPECT_TRUE(failsWith(compiler.run(), "\"missing\" is undefined"));
+}
+
+TEST(CubinCache, DropsTheLeastRecentlyUsed) {
+  fs::path folder =
+      testing::TempDir() + "gpufuse-cubins-" + std::to_string(getpid());
+  CubinCache cache(folder);
+  for (const char *key : {"a", "b", "c"})
+    ASSERT_TRUE(
+        isOk(cache.store(key, {std::string(1000, *key), "ptx", "log"})));
+  for (const fs::directory_entry &file : fs::directory_iterator(folder))
+    fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
+  EXPECT_EQ(cache.lookup("a").value().log, "log");
+  cache.trim(1500);
+  EXPECT_EQ(cache.lookup("a").value().cubin, std::string(1000, 'a'));
+  EXPECT_TRUE(absl::IsNotFound(cache.lookup("b").status()));
+  EXPECT_TRUE(absl::IsNotFound(cache.lookup("c").status()));
+  fs::remove_all(folder);
+}
+
+static Source loadMlp() {
+  return Source::fromFile(GPUFUSE_INPUTS "/mlp.mlir").value();
+}
+
+TEST(Compiler, EachSizeHasABucket) {
+  Program program =
+      compile(loadMlp(), {.gpus = {&getDefaultGpu(Arch::Sm90a)}}).value();
+  for (auto [rows, typical] : {std::pair<int64_t, int64_t>{0, 16},
+                               {16, 16},
+                               {17, 128},
+                               {1024, 512},
+                               {1025, 4096},
+                               {1 << 30, 4096}})
+    EXPECT_EQ(program.variants[0].findPlan({&rows, 1})->typicalSymbols[0],
+              typical);
+  EXPECT_EQ(program.constants.size(), 1u);
+}
+
+TEST(Compiler, ThreadsMayShareASource) {
+  Source source = loadMlp();
+  auto build = [&] {
+    return compile(source, {.dims = {{"arg0.0", 5}}}).value();
+  };
+  std::future<Program> other = std::async(std::launch::async, build);
+  EXPECT_TRUE(build() == other.get());
+}
+
+/// Runs each kernel of a plan alone. Returns the most launches that one needed.
+static size_t expectKernelsRunAlone(const Source &source,
+                                    const CompileOptions &options) {
+  const Driver &driver = *Driver::open(DeviceKind::Simulator).value();
+  GpufuseSimSettings settings;
+  GPUFUSE_LOOKUP(driver, gpufuseSimGetSettings)(&settings);
+  settings.computeCapability = 80;
+  GPUFUSE_LOOKUP(driver, gpufuseSimSetSettings)(&settings);
+
+  int64_t symbols[] = {5};
+  FusedPlan plan =
+      FusedPlan::create(source, options, getDefaultGpu(Arch::Sm80), symbols)
+          .value();
+  size_t launches = 0;
+  for (size_t i = 0; i < plan.getKernels().size(); ++i) {
+    KernelProgram built =
+        plan.buildKernel(i, plan.getKernels()[i].config).value();
+    auto program = std::make_shared<Program>(built.program);
+    const std::vector<Launch> &all = program->variants[0].plans[0].launches;
+    EXPECT_EQ(all[built.launch].info.name, plan.getKernels()[i].name);
+    launches = std::max(launches, all.size());
+
+    auto arguments =
+        drawArguments(program->signature, {}, 0, program->test.distributions)
+            .value();
+    auto results =
+        runFromHost(*Executable::create(program, driver).value(), arguments)
+            .value();
+    EXPECT_EQ(built.findError(arguments, results, 0).value(), "");
+    results.back().set(0, results.back().get(0) + 8);
+    EXPECT_NE(built.findError(arguments, results, 0).value(), "");
+  }
+  return launches;
+}
+
+TEST(FusedPlan, ADynamicKernelRunsAlone) {
+  EXPECT_EQ(expectKernelsRunAlone(loadMlp(), {}), 1u);
+}
+
+TEST(FusedPlan, PartialsKeepTheirWriterAndReaderTogether) {
+  Source source =
+      Source::fromFile(GPUFUSE_CASES "/rmsnorm_between_gemms.mlir").value();
+  EXPECT_EQ(
+      expectKernelsRunAlone(source, {.fusion = CompileOptions::Fusion::Max}),
+      2u);
+}
