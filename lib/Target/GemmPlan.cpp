@@ -113,7 +113,7 @@ static void planRegisters(const KernelSummary &kernel,
     safe = std::max(safe, estimateEpilogueRegisters(section, config, plan));
   plan.neededRegisters = plan.accumulatorRegisters + std::max(loop, 32);
   plan.safeRegisters = plan.accumulatorRegisters + safe;
-  int atLaunch = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
+  int atLaunch = getLaunchRegisters(plan.threads * config.blocksPerSm);
   plan.registerLimit = std::min(atLaunch, kMaxRegistersPerThread);
   if (!config.usesWgmma() || plan.registerLimit == kMaxRegistersPerThread)
     return;
@@ -144,8 +144,10 @@ static void planCluster(const KernelSummary &kernel, const KernelConfig &config,
       first.rowReductions > 0 && first.columns > getTileColumns(first, config);
   if (!config.usesWgmma())
     return;
-  plan.lhsSlices =
-      countSlices(kernel.lhs, config.tileM, config.tileK, config.clusterN);
+  // A stage's release does not order a prologue's accesses for other blocks.
+  if (!kernel.hasPrologue)
+    plan.lhsSlices =
+        countSlices(kernel.lhs, config.tileM, config.tileK, config.clusterN);
   plan.rhsSlices = config.clusterM;
   for (const SectionSummary &section : kernel.sections)
     plan.rhsSlices =

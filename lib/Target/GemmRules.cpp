@@ -176,7 +176,11 @@ Violation gpufuse::findViolation(const KernelSummary &kernel,
   if (plan.threads * config.blocksPerSm > getArchInfo(arch).maxThreadsPerSm)
     return {Violation::Kind::Registers,
             "an SM cannot hold the threads of blocks_per_sm blocks"};
-  if (plan.neededRegisters > plan.registerLimit)
+  // ptxas wants one wgmma and 26 more to fit before any registers are moved.
+  int oneProduct = (config.swap ? config.tileM : config.tileN) / 2 + 26;
+  if (plan.neededRegisters > plan.registerLimit ||
+      (config.usesWgmma() &&
+       oneProduct > getLaunchRegisters(plan.threads * config.blocksPerSm)))
     return {Violation::Kind::Registers,
             "the accumulators do not fit in the registers"};
   if (plan.shared.totalBytes > getSharedBudget(arch, config.blocksPerSm))

@@ -51,6 +51,11 @@ bool dividesAmongWarps(const KernelSummary &kernel, const KernelConfig &config,
 bool keepsGroupsInWarps(const KernelSummary &kernel, const KernelConfig &config,
                         int warpsN);
 
+/// The most registers that each of an SM's `threads` can start with.
+inline int getLaunchRegisters(int threads) {
+  return kRegistersPerSm / threads / 8 * 8;
+}
+
 /// The most shared memory that each of an SM's blocks can have.
 int getSharedBudget(Arch arch, int blocksPerSm);
 

@@ -50,7 +50,7 @@ BlockResources gpufuse::getResources(const KernelSummary &kernel,
   GemmPlan plan = planGemm(kernel, config, arch);
   int registers = std::min(plan.safeRegisters, plan.registerLimit);
   if (plan.producerRegisters)
-    registers = kRegistersPerSm / (plan.threads * config.blocksPerSm) / 8 * 8;
+    registers = getLaunchRegisters(plan.threads * config.blocksPerSm);
   return {plan.threads, registers, plan.shared.totalBytes};
 }
 

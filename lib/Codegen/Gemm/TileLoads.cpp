@@ -80,8 +80,9 @@ void TileEpilogue::emitPrefetches() {
   }
   if (prefetched.empty())
     return;
-  // All lanes have read the last tile's operands.
-  out.line("__syncwarp();");
+  out.line(R"(
+      // Stays: it orders every lane's reads of the last tile before the copies.
+      __syncwarp();)");
   std::string active = getActiveCondition();
   auto elected =
       out.guard(active.empty() ? "electLane()" : active + " && electLane()");
@@ -92,8 +93,7 @@ void TileEpilogue::emitPrefetches() {
 
 void TileEpilogue::emitOperandArrival() {
   if (!columnOperands.empty()) {
-    // The last tile's readers must be done. With no last tile, none is waited
-    // for.
+    // In a persistent kernel, the last tile may still have readers.
     if (gemm.config.usesWgmma())
       out.line("tile.sync();");
     for (const std::string &name : llvm::make_second_range(columnOperands))

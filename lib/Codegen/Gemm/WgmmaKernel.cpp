@@ -169,9 +169,13 @@ void WgmmaKernel::emitLoads(const GemmSection &section) {
   out.line("ring.advance();");
 }
 
-static constexpr StringLiteral kItemLoop =
-    "for (u32 item = Work::getCluster(); item < items; "
-    "item += Work::getNumClusters())";
+/// Opens the loop over the block's items, or over one team's every other item.
+static SourceWriter::Block openItemLoop(SourceWriter &out, bool alternates) {
+  out.line("#pragma unroll 1");
+  return out.block(
+      "for (u32 item = Work::getCluster()$0; item < items; item += $1clusters)",
+      alternates ? " + team * clusters" : "", alternates ? "2 * " : "");
+}
 
 void WgmmaKernel::emitProducer() {
   out.comment("The producer: one thread keeps the ring full.");
@@ -179,8 +183,7 @@ void WgmmaKernel::emitProducer() {
     out.line("releaseRegisters<$0>();", plan.producerRegisters);
   auto elected = out.guard("warp == 0 && electLane()");
   {
-    out.line("#pragma unroll 1");
-    auto items = out.block(kItemLoop);
+    auto items = openItemLoop(out, /*alternates=*/false);
     gemm.emitWork("item");
     gemm.forEachSection(
         [&](const GemmSection &section) { emitLoads(section); });
@@ -198,7 +201,7 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
   std::string lhsOffset =
       gemm.getTeamsPerTile() == 1
           ? "0"
-          : substitute("u32($0 * team)", plan.teamRows * kLineBytes);
+          : substitute("$0 * team", plan.teamRows * kLineBytes);
   Operand a = {&gemm.lhs, config.tileM, lhsOffset};
   Operand b = {&section.rhs.front(), section.tileColumns,
                std::to_string(config.tileM * kLineBytes)};
@@ -211,17 +214,19 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
   bool isPromoted = getByteWidth(gemm.lhs.summary.type) == 1;
 
   out.comment("Multiply.");
-  out.line("const WgmmaLoop<$0, $1, $2> loop = {",
+  out.line("const WgmmaLoop<$0, $1, $2> loop(",
            declareInstruction(a.access->summary, b.access->summary, width),
            getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
-  out.line("    $0, $1, $2, barrier};", a.offset, b.offset, lhsOffset);
+  out.line("    $0, $1, $2, barrier);", a.offset, b.offset, lhsOffset);
   out.line("float $0[$1][$2][8];", sums, height / 64, width / 16);
   if (isPingPong())
     out.line(R"(
-        if (turn > 0)
+        if (item >= clusters) {
+          ring.skip(Work::countSteps(item - clusters, depthSteps));
           waitForTurn(team);
+        }
         const auto done = [&] {
-          if (item + Work::getNumClusters() < items)
+          if (item + clusters < items)
             passTurn(team);
         };)");
   out.line(
@@ -246,16 +251,9 @@ void WgmmaKernel::emitConsumer() {
     out.line("claimRegisters<$0>();", plan.registerLimit);
   out.line("const int barrier = 1 + team;");
   gemm.emitTeamState();
-  if (isPingPong())
-    out.line("int turn = -1;");
   {
-    out.line("#pragma unroll 1");
-    auto items = out.block(kItemLoop);
+    auto items = openItemLoop(out, /*alternates=*/isPingPong());
     gemm.emitWork("item");
-    if (isPingPong()) {
-      auto other = out.guard("(++turn & 1) != team");
-      out.line("ring.skip(work.steps);\ncontinue;");
-    }
     std::string firstRow = substitute("work.rowTile * $0", config.tileM);
     if (gemm.getTeamsPerTile() > 1)
       firstRow += substitute(" + team * $0", plan.teamRows);
@@ -280,6 +278,7 @@ void WgmmaKernel::emit() {
   out.blank();
   out.line(R"(
       const int blockWarp = getWarp(), team = blockWarp >> 2, warp = blockWarp & 3;
+      const u32 clusters = Work::getNumClusters();
       Ring ring;)");
   SourceWriter::Block roles = out.guard(substitute("team == $0", plan.teams));
   emitProducer();

@@ -35,6 +35,7 @@ struct RowExchange {
 
     if (tile.getThread() == 0)
       done.arriveAndExpect(kBytes);
+    // Stays: lanes that send nothing have read the last round's states too.
     __syncwarp();
 #pragma unroll
     for (int slot = 0; slot < Tile::kSlots; ++slot) {

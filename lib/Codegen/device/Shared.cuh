@@ -18,9 +18,12 @@ DEVICE u32 sharedAddress(u32 offset) {
 
 DEVICE int getLane() { return threadIdx.x % 32; }
 
-/// The shuffle shows the assembler that all lanes agree, so that whatever
-/// follows from the result can live in uniform registers.
-DEVICE int getWarp() { return __shfl_sync(0xffffffff, threadIdx.x / 32, 0); }
+/// Returns a value that all lanes have. The shuffle shows the assembler that
+/// they agree, so that what follows from it can live in uniform registers. It
+/// also stops the assembler from computing the value afresh inside a loop.
+DEVICE u32 makeUniform(u32 value) { return __shfl_sync(0xffffffff, value, 0); }
+
+DEVICE int getWarp() { return makeUniform(threadIdx.x / 32); }
 
 /// Waits for `kThreads` threads at one of the block's 16 barriers.
 template <int kThreads>

@@ -41,6 +41,8 @@ struct StageRing {
   }
 
   DEVICE u32 getOffset() const { return stage * kStageBytes; }
+  /// The same in the units of a descriptor.
+  DEVICE u32 getChunk() const { return stage * (kStageBytes / 16); }
   DEVICE void advance() {
     if (++stage == kStages) {
       stage = 0;
@@ -70,13 +72,22 @@ struct StageRing {
 
   /// For a consumer warp.
   DEVICE void wait() const { getFull(stage).wait(parity); }
-  static DEVICE void release(u32 stage) {
-    if (getLane() < kBlocks) {
-      if constexpr (kBlocks == 1)
-        getEmpty(stage).arrive();
-      else
-        arriveAtPeer(peerAddress(getEmpty(0).offset, getLane()) + 8 * stage);
+  /// Returns a function that releases a stage. Lane l signals block l.
+  static DEVICE auto getReleaser() {
+    u32 first = 0;
+    if constexpr (kBlocks > 1) {
+      // The shuffle keeps the assembler from mapping the address at each step.
+      first = peerAddress(getEmpty(0).offset, getLane() % kBlocks);
+      first = __shfl_sync(0xffffffff, first, getLane());
     }
+    return [first](u32 stage) {
+      if (getLane() >= kBlocks)
+        return;
+      if constexpr (kBlocks > 1)
+        arriveAtPeer(first + 8 * stage);
+      else
+        getEmpty(stage).arrive();
+    };
   }
 };
 
@@ -167,9 +178,10 @@ DEVICE void clearSums(float (&acc)[kFragsM][kFragsN][8]) {
 /// works on. Both forms call `done` once they have issued their last wgmma.
 template <typename Mma, typename A, typename B>
 struct WgmmaLoop {
-  u32 a, b, lhs;
-  /// The warpgroup's barrier.
-  int barrier;
+  DEVICE WgmmaLoop(u32 offsetA, u32 offsetB, u32 lhs, int barrier)
+      : a(makeUniform((sharedAddress(offsetA) & 0x3ffff) / 16)),
+        b(makeUniform((sharedAddress(offsetB) & 0x3ffff) / 16)), lhs(lhs),
+        barrier(barrier) {}
 
   template <int kFragsM, int kFragsN, typename Ring, typename Prologue,
             typename Done>
@@ -182,6 +194,7 @@ struct WgmmaLoop {
     }
     // The first step overwrites the sums. It stands apart so that the assembler
     // can see that, or it would keep their registers through every epilogue.
+    auto release = ring.getReleaser();
     prologue.prepare(firstStep);
     u32 previous = issue(acc, ring, prologue, firstStep, /*accumulate=*/false);
 #pragma unroll 1
@@ -189,12 +202,12 @@ struct WgmmaLoop {
       u32 current = issue(acc, ring, prologue, step, /*accumulate=*/true);
       // One step stays in flight, so the tensor cores never wait for a barrier.
       waitForProducts<1>();
-      ring.release(previous);
+      release(previous);
       previous = current;
     }
     done();
     waitForProducts<0>();
-    ring.release(previous);
+    release(previous);
 #pragma unroll
     for (int i = 0; i < kFragsM; ++i)
       pin(acc[i]);
@@ -205,6 +218,7 @@ struct WgmmaLoop {
   template <int kFragsM, int kFragsN, typename Ring, typename Done>
   DEVICE void runPromoted(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
                           int steps, Done done) const {
+    auto release = ring.getReleaser();
     clearSums(acc);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.advance()) {
@@ -220,7 +234,7 @@ struct WgmmaLoop {
         waitForProducts<0>();
         pin(sum);
         if (i == kFragsM - 1)
-          ring.release(ring.stage);
+          release(ring.stage);
 #pragma unroll
         for (int e = 0; e < 8 * kFragsN; ++e)
           acc[i][e / 8][e % 8] += sum[e / 8][e % 8];
@@ -246,6 +260,7 @@ private:
     }
     prologue.prepare(step + 1);
 
+    // Stays: the ISA exempts a chain, but ptxas adds one and reports C7519.
     fenceProducts();
 #pragma unroll
     for (int part = 0; part < 4; ++part)
@@ -261,10 +276,14 @@ private:
   template <int kFragsN, typename Ring>
   DEVICE void multiply(float (&acc)[kFragsN][8], const Ring &ring, int i,
                        int part, bool accumulate) const {
-    u32 stage = (sharedAddress(0) & 0x3ffff) / 16 + ring.getOffset() / 16;
-    Mma::run(
-        acc,
-        A::describe(stage + a / 16 + (i * 8192 + part * A::kStepBytes) / 16),
-        B::describe(stage + b / 16 + part * B::kStepBytes / 16), accumulate);
+    Mma::run(acc,
+             A::describe(ring.getChunk() + a + (i * 8192 + part * A::kStepBytes) / 16),
+             B::describe(ring.getChunk() + b + part * B::kStepBytes / 16),
+             accumulate);
   }
+
+  /// What descriptors hold for these operands in the first stage.
+  u32 a, b;
+  u32 lhs;
+  int barrier;
 };

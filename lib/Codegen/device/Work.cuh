@@ -30,14 +30,17 @@ struct WorkItem {
     return ((1 << kBlocks) - 1) / ((1 << kClusterN) - 1) << getBlockN();
   }
 
+  static DEVICE u32 countSteps(u32 item, u32 depthSteps) {
+    return depthSteps / kSplits + (item % kSplits < depthSteps % kSplits);
+  }
+
   /// The counts of tiles are multiples of the cluster's sides.
   DEVICE WorkItem(u32 item, u32 rowTiles, u32 columnTiles, u32 depthSteps) {
     split = item % kSplits;
     item /= kSplits;
     tile = item * kBlocks + blockIdx.x % kBlocks;
-    u32 each = depthSteps / kSplits, extra = depthSteps % kSplits;
-    firstStep = split * each + min(split, extra);
-    steps = each + (split < extra);
+    firstStep = split * (depthSteps / kSplits) + min(split, depthSteps % kSplits);
+    steps = countSteps(split, depthSteps);
 
     u32 height = rowTiles / kClusterM, width = columnTiles / kClusterN;
     batch = item / (height * width);
