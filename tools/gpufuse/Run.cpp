@@ -34,7 +34,8 @@ struct RunCommand : Command {
       : Command("run", "Run IR or a program, on a GPU or the simulator") {}
   absl::Status run() override;
 
-  absl::StatusOr<Job> prepare(Input loaded, CompileOptions &options) const;
+  absl::StatusOr<Job> prepare(Input loaded, const Driver &driver,
+                              CompileOptions &options) const;
   absl::StatusOr<Source> loadReference(const Program &program,
                                        const CompileOptions &options) const;
   absl::Status execute(const Job &job, const Driver &driver,
@@ -109,6 +110,23 @@ getSymbols(const Signature &signature, const CompileOptions &options,
   return symbols;
 }
 
+/// Lets the simulator say so, if the run will take long.
+static void announceWork(const Driver &driver, const Program &program,
+                         std::span<const int64_t> symbols) {
+  auto *announce = GPUFUSE_LOOKUP(driver, gpufuseSimAnnounceWork);
+  const Plan *plan = program.variants.front().findPlan(symbols);
+  if (!announce || !plan)
+    return;
+  double flops = 0, bytes = 0;
+  for (const Launch &launch : plan->launches)
+    flops += launch.info.flopsAtAnySize.evaluate({symbols}).value_or(0);
+  for (const TensorSpec &spec : llvm::concat<const TensorSpec>(
+           program.signature.arguments, program.signature.results))
+    if (auto shape = spec.getShape(symbols); shape.ok())
+      bytes += *getByteSize(spec.type, *shape);
+  announce(flops, bytes);
+}
+
 absl::StatusOr<Source>
 RunCommand::loadReference(const Program &program,
                           const CompileOptions &options) const {
@@ -121,7 +139,7 @@ RunCommand::loadReference(const Program &program,
                           {.entry = program.name});
 }
 
-absl::StatusOr<Job> RunCommand::prepare(Input loaded,
+absl::StatusOr<Job> RunCommand::prepare(Input loaded, const Driver &driver,
                                         CompileOptions &options) const {
   const auto *source = std::get_if<Source>(&loaded);
   GPUFUSE_ASSIGN_OR_RETURN(Signature signature,
@@ -153,6 +171,7 @@ absl::StatusOr<Job> RunCommand::prepare(Input loaded,
   if (!referencePath.empty() || (check && !source)) {
     GPUFUSE_ASSIGN_OR_RETURN(job.reference, loadReference(program, options));
   }
+  announceWork(driver, program, job.symbols);
   if (inputs.empty()) {
     GPUFUSE_ASSIGN_OR_RETURN(job.arguments,
                              drawArguments(signature, job.symbols, seed,
@@ -211,6 +230,7 @@ absl::Status RunCommand::run() {
   GPUFUSE_ASSIGN_OR_RETURN(Input loaded, loadInput(input, options));
   GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, device.open());
   GPUFUSE_RETURN_IF_ERROR(chooseCard(loaded, *driver, options));
-  GPUFUSE_ASSIGN_OR_RETURN(Job job, prepare(std::move(loaded), options));
+  GPUFUSE_ASSIGN_OR_RETURN(Job job,
+                           prepare(std::move(loaded), *driver, options));
   return execute(job, *driver, options);
 }
