@@ -29,6 +29,9 @@ constexpr CounterField kFields[] = {
 /// of its issue slots.
 constexpr double kDramCeiling = 0.9;
 constexpr double kIssueCeiling = 0.7;
+/// The issue slots that a main loop uses for each cycle of tensor work.
+constexpr double kWgmmaLoopIssue = 0.1;
+constexpr double kMmaLoopIssue = 0.25;
 /// A kernel with this share of useful tensor work has little left to gain.
 constexpr double kTensorBoundShare = 0.65;
 
@@ -57,6 +60,15 @@ std::string_view Counters::getTopStall() const {
     if (stall.first > top.first)
       top = stall;
   return top.second;
+}
+
+Performance getPerformance(const Measurement &measurement, double flops) {
+  Performance performance{.timeUs = measurement.timeUs};
+  if (measurement.timeUs > 0)
+    performance.flopsPerSecond = 1e6 * flops / measurement.timeUs;
+  if (std::isfinite(measurement.counters.tensorActivity))
+    performance.tensorActivity = measurement.counters.tensorActivity;
+  return performance;
 }
 
 Measurement predictMeasurement(const CostEstimate &estimate, const Gpu &gpu) {
@@ -95,8 +107,12 @@ TimeBreakdown splitTime(const Measurement &measurement, double usefulTensorUs,
   parts.paddingUs = take(total * counters.tensorActivity - parts.tensorUs -
                          parts.bandwidthUs);
   parts.idleUs = take(total * (busiest - counters.smActivity));
+  double mainLoopIssue =
+      counters.tensorActivity *
+      (gpu.getArchInfo().hasWgmma ? kWgmmaLoopIssue : kMmaLoopIssue);
   parts.epilogueUs =
-      take(total * orElse(counters.issueActivity, 0) / kIssueCeiling);
+      take(total * (orElse(counters.issueActivity, 0) - mainLoopIssue) /
+           kIssueCeiling);
   parts.latencyUs = take(left);
   return parts;
 }

@@ -22,9 +22,9 @@ struct Spread {
 
 /// In the order of Signal.
 constexpr Spread kSpreads[] = {{0.2, 0.08, 0.02},
-                               {0.1, 0.1, 0.03},
+                               {0.2, 0.1, 0.03},
                                {0.02, 0.03, 0.03},
-                               {0.1, 0.1, 0.03},
+                               {0.2, 0.1, 0.03},
                                {0.03, 0.01, 0.02}};
 
 /// The shares of an error that are the card's, that like kernels have in

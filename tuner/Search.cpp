@@ -19,6 +19,7 @@ namespace {
 /// How many observations of other searches one search takes in.
 constexpr size_t kRecalled = 192;
 constexpr size_t kMaxCandidatesOfABreadth = 1000;
+constexpr double kMaxCounterError = 2;
 /// Times this close are a tie however little they vary.
 constexpr double kTieShare = 0.005;
 
@@ -119,6 +120,11 @@ Experience Search::report(const Trial &trial) {
     observation.error = static_cast<float>(
         readSignal(signal, *trial.measurement) - readSignal(signal, predicted));
     if (!std::isfinite(observation.error))
+      continue;
+    // A counter that is further off than this counts something that the model
+    // does not, such as stores that never leave L2.
+    if (signal != Signal::Time &&
+        std::abs(observation.error) > kMaxCounterError)
       continue;
     observation.exposure =
         getExposure(signal, model, candidates[trial.candidate].demand);

@@ -21,6 +21,7 @@ using Cells = std::vector<std::string>;
 
 constexpr const char *kRequiredColumns[] = {"gpu", "dtype", "m",
                                             "n",   "k",     "time_us"};
+constexpr const char *kSimulatedPrefix = "simulated-";
 /// Bounds that keep every product of the model within range.
 constexpr int64_t kMaxExtent = int64_t{1} << 31;
 constexpr double kMaxProduct = 0x1p56;
@@ -129,6 +130,12 @@ absl::StatusOr<SweepRow> Line::readRow() const {
 
 } // namespace
 
+std::string SweepRow::getKnobs() const {
+  std::string text = config.str();
+  return config.schedule == Schedule::Rows ? text.substr(text.find(',') + 1)
+                                           : text;
+}
+
 absl::StatusOr<std::vector<SweepProblem>> parseSweep(std::string_view text,
                                                      const std::string &path) {
   if (std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark))
@@ -215,6 +222,16 @@ absl::StatusOr<const Gpu *> findSweepGpu(const std::string &name) {
   if (found)
     return found;
   return findGpu(name);
+}
+
+std::string getSweepGpuName(const Gpu &gpu, Provenance source) {
+  return (source == Provenance::Simulated ? kSimulatedPrefix : "") +
+         std::string(gpu.name);
+}
+
+Provenance getProvenance(const SweepProblem &problem) {
+  return problem.gpu.starts_with(kSimulatedPrefix) ? Provenance::Simulated
+                                                   : Provenance::Measured;
 }
 
 absl::StatusOr<KernelSummary> summarize(const SweepProblem &problem) {

@@ -226,10 +226,11 @@ CostEstimate Evaluation::run() const {
   double balance = demand.tiles / (tilesPerSm * gpu.smCount);
   estimate.tensorActivity = std::min(tensor / elapsed, 1.0);
   estimate.smActivity = std::min(balance * cycles / elapsed, smShare);
-  estimate.issueActivity = std::min(demand.epilogue.issueCycles /
-                                        (demand.hasGemm() ? demand.splitK : 1) *
-                                        demand.tiles / gpu.smCount / elapsed,
-                                    1.0);
+  double slots =
+      demand.steps * demand.step.issueSlots +
+      demand.epilogue.issueCycles / (demand.hasGemm() ? demand.splitK : 1);
+  estimate.issueActivity =
+      std::min(slots * demand.tiles / gpu.smCount / elapsed, 1.0);
   estimate.occupancy = std::min<double>(tilesPerSm, demand.blocksPerSm) *
                        demand.warpsPerBlock * kWarpSize /
                        gpu.getArchInfo().maxThreadsPerSm;

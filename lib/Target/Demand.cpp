@@ -19,6 +19,8 @@ constexpr double kLanes = kSchedulers * kWarpSize;
 constexpr double kSpecialLanes = 16;
 constexpr double kVectorBytes = 16;
 constexpr double kSectorBytes = 32;
+/// What a warp spends in each step on barriers, descriptors and branches.
+constexpr double kLoopInstructions = 48;
 /// The 16-bit FLOP a cycle that mma.sync can feed. Hopper and Blackwell reach
 /// their peak only through other instructions.
 constexpr double kMmaSyncFlopsPerCycle = 2560;
@@ -131,6 +133,8 @@ Demand::Step GemmCounter::countStep() const {
   if (kernel.hasPrologue)
     step.issueCycles += tileM * tileK * config.warpsN *
                         (getScalarCycles(kernel.prologueCost) + 1 / kLanes);
+  step.issueSlots =
+      step.issueCycles + kLoopInstructions * getTileWarps() / kSchedulers;
   if (!block.usesWgmma)
     step.issueCycles =
         std::max(step.issueCycles, step.tensorCycles * gpu.tensorFlopsPerCycle /

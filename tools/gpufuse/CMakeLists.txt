@@ -1,13 +1,17 @@
 # Each subcommand is one file, and registers itself.
 add_executable(gpufuse
+  Cache.cpp
   Command.cpp
   Compile.cpp
   Explain.cpp
   Input.cpp
   Main.cpp
+  MeasureFlags.cpp
+  Profile.cpp
   Run.cpp
-  RunReport.cpp)
-target_link_libraries(gpufuse PRIVATE GpufuseCompiler)
+  RunReport.cpp
+  Tune.cpp)
+target_link_libraries(gpufuse PRIVATE GpufuseCompiler GpufuseTuner)
 set_source_files_properties(Main.cpp PROPERTIES
   COMPILE_DEFINITIONS "GPUFUSE_VERSION=\"${PROJECT_VERSION}\"")
 if(TARGET gpufuse-sim)

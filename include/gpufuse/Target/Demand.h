@@ -19,7 +19,10 @@ struct Demand {
   /// One step of one tile along k.
   struct Step {
     double tensorCycles = 0;
+    /// What the instructions that feed the tensor cores take, and all that the
+    /// step issues.
     double issueCycles = 0;
+    double issueSlots = 0;
     double sharedBytes = 0;
     /// Into the SM.
     double loadBytes = 0;

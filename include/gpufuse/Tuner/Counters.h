@@ -4,6 +4,7 @@
 #define GPUFUSE_TUNER_COUNTERS_H
 
 #include "gpufuse/Target/CostModel.h"
+#include "gpufuse/TuningCache/Entry.h"
 
 #include <limits>
 
@@ -53,6 +54,8 @@ struct Measurement {
   double errorUs = 0;
   Counters counters;
 };
+
+Performance getPerformance(const Measurement &measurement, double flops);
 
 /// What the counters would read if the model were right.
 Measurement predictMeasurement(const CostEstimate &estimate, const Gpu &gpu);

@@ -13,6 +13,7 @@
 #define GPUFUSE_TUNER_SWEEP_H
 
 #include "gpufuse/Tuner/Search.h"
+#include "gpufuse/TuningCache/Entry.h"
 
 namespace gpufuse {
 
@@ -21,6 +22,9 @@ struct SweepRow {
   KernelConfig config;
   /// Nothing for a candidate that failed.
   std::optional<Measurement> measurement;
+
+  /// The configuration as text, with no schedule if it has none.
+  std::string getKnobs() const;
 };
 
 struct SweepProblem {
@@ -39,6 +43,9 @@ std::string writeSweep(std::span<const SweepProblem> problems);
 
 /// The card that a sweep's `gpu` column names, such as "NVIDIA H100 PCIe".
 absl::StatusOr<const Gpu *> findSweepGpu(const std::string &name);
+/// What that column says of a card, which tells a rehearsal from a GPU.
+std::string getSweepGpuName(const Gpu &gpu, Provenance source);
+Provenance getProvenance(const SweepProblem &problem);
 /// The problem as a GEMM with no epilogue.
 absl::StatusOr<KernelSummary> summarize(const SweepProblem &problem);
 

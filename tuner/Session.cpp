@@ -1,0 +1,60 @@
+//===- Session.cpp - What the searches of one `tune` share ----------------===//
+
+#include "Session.h"
+
+#include "gpufuse/Support/Status.h"
+
+namespace gpufuse {
+
+absl::StatusOr<std::optional<CacheEntry>>
+TuneSession::findFinished(const CacheKey &key, Validator isValid) const {
+  if (!options.cache)
+    return std::nullopt;
+  GPUFUSE_ASSIGN_OR_RETURN(CacheLookup found, options.cache->lookup(key));
+  if (!found.entry || !isValid(found.entry->choice))
+    return std::nullopt;
+  // A rehearsal is there to run, whatever the cache knows from elsewhere.
+  bool isAsGood = options.runner ? found.entry->source == options.source
+                                 : found.entry->source >= options.source;
+  return isAsGood ? found.entry : std::nullopt;
+}
+
+absl::Status TuneSession::finish(const TuneResult &result, Validator isValid) {
+  const CacheEntry &entry = result.entry;
+  entries[entry.key] = entry;
+  report.results.push_back(result);
+  if (!options.cache || result.isReused)
+    return absl::OkStatus();
+  GPUFUSE_ASSIGN_OR_RETURN(CacheLookup old, options.cache->lookup(entry.key));
+  // More trials settle the matter even if a tie makes the winner look slower.
+  bool isObsolete =
+      old.entry &&
+      (!isValid(old.entry->choice) ||
+       (old.entry->source == entry.source && old.entry->trials < entry.trials));
+  return isObsolete ? options.cache->replace(entry)
+                    : options.cache->store({&entry, 1}).status();
+}
+
+void TuneSession::reject(const std::string &candidate,
+                         const absl::Status &why) {
+  report.rejections.push_back(candidate + ": " + std::string(why.message()));
+  options.progress("rejected " + report.rejections.back());
+}
+
+absl::StatusOr<TuneReport> tune(std::span<const Source> sources, const Gpu &gpu,
+                                const CompileOptions &compileOptions,
+                                const TuneOptions &options) {
+  GPUFUSE_ASSIGN_OR_RETURN(TrialLog log, TrialLog::open(options, gpu));
+  TuneSession session{options, compileOptions, CostModel(gpu), std::move(log)};
+  session.compileOptions.tuningCache.clear();
+  session.compileOptions.requireTuned = false;
+  for (const Source &source : sources) {
+    GPUFUSE_ASSIGN_OR_RETURN(std::vector<std::vector<int64_t>> buckets,
+                             source.getTypicalSymbols(compileOptions));
+    for (const std::vector<int64_t> &symbols : buckets)
+      GPUFUSE_RETURN_IF_ERROR(tunePlan(session, source, symbols));
+  }
+  return std::move(session.report);
+}
+
+} // namespace gpufuse

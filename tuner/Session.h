@@ -1,0 +1,45 @@
+//===- Session.h - What the searches of one `tune` share --------*- C++ -*-===//
+
+#ifndef GPUFUSE_TUNER_SESSION_H
+#define GPUFUSE_TUNER_SESSION_H
+
+#include "TrialLog.h"
+
+#include "gpufuse/Compiler/FusedPlan.h"
+
+namespace gpufuse {
+
+struct TuneSession {
+  const TuneOptions &options;
+  /// They name no cache, so a new plan holds the model's choices.
+  CompileOptions compileOptions;
+  CostModel model;
+  TrialLog log;
+  TuneReport report;
+  /// What has been settled in this session.
+  std::map<CacheKey, CacheEntry> entries;
+
+  using Validator = absl::FunctionRef<bool(const std::string &choice)>;
+
+  /// The cache's entry, if it is valid and this session could not better its
+  /// source.
+  absl::StatusOr<std::optional<CacheEntry>>
+  findFinished(const CacheKey &key, Validator isValid) const;
+  /// Stores and reports a result. It replaces an entry that is not valid.
+  absl::Status finish(const TuneResult &result, Validator isValid);
+  void reject(const std::string &candidate, const absl::Status &why);
+};
+
+/// Settles a kernel's configuration, unless it belongs to another shard.
+/// `untuned` is the one to beat.
+absl::Status tuneKernel(TuneSession &session, const FusedPlan &plan,
+                        size_t index, const KernelConfig &untuned);
+
+/// Settles the fusion choices at one set of sizes, and every kernel that is met
+/// on the way.
+absl::Status tunePlan(TuneSession &session, const Source &source,
+                      std::span<const int64_t> symbols);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TUNER_SESSION_H

@@ -1,0 +1,313 @@
+//===- TunePlan.cpp - Trying one function's fusion plans ------------------===//
+//
+// Each plan has its kernels tuned and is then timed whole, since fusing changes
+// launches and cache traffic that no kernel's own time shows. The model's plan
+// goes first. Then come the most promising changes to one decision, each made
+// on top of those that won, then the fewest launches, and always the unfused
+// plan.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Answers.h"
+#include "Session.h"
+
+#include "gpufuse/Compiler/PlanChoices.h"
+#include "gpufuse/Support/Status.h"
+
+#include "absl/strings/str_format.h"
+
+#include <algorithm>
+#include <set>
+
+namespace gpufuse {
+namespace {
+
+using Fusion = CompileOptions::Fusion;
+
+constexpr size_t kMostChanges = 4;
+/// A change that the model expects to lose more than this is not worth timing.
+constexpr double kWorstModelledRatio = 1.25;
+
+struct Contender {
+  PlanChoices choices;
+  FusedPlan plan;
+};
+
+double getFlops(const FusedPlan &plan) {
+  double flops = 0;
+  for (const PlannedKernel &kernel : plan.getKernels())
+    flops += kernel.summary.getFlops();
+  return flops;
+}
+
+bool isPlan(const std::string &choice) {
+  return PlanChoices::parse(choice).ok();
+}
+
+class PlanTrials {
+public:
+  PlanTrials(TuneSession &session, const Source &source,
+             std::span<const int64_t> symbols)
+      : session(session), options(session.options), source(source),
+        symbols(symbols) {}
+
+  absl::Status run();
+
+private:
+  absl::StatusOr<Contender> create(PlanChoices choices) const;
+  /// Whether no earlier contender had the same kernels.
+  bool isNew(const FusedPlan &plan);
+  /// Changes to `first`, most promising first.
+  std::vector<PlanChoices> listChanges(const Contender &first) const;
+
+  /// Gives the plan the configurations that a compile with no cache ends with,
+  /// which are not the model's first choices where those spill.
+  absl::Status settleDefaults(FusedPlan &plan) const;
+  absl::Status tuneKernels(FusedPlan &plan);
+  /// Nothing if the plan is rejected.
+  absl::StatusOr<std::optional<Measurement>> time(const Contender &contender);
+  absl::StatusOr<Measurement> checkAndTime(const FusedPlan &plan);
+  Performance describe(const FusedPlan &plan, double timeUs,
+                       Performance CacheEntry::*when) const;
+
+  absl::Status finishByModel(const Contender &first);
+  absl::Status compete(Contender first);
+
+  TuneSession &session;
+  const TuneOptions &options;
+  const Source &source;
+  std::span<const int64_t> symbols;
+  std::set<std::vector<CacheKey>> seen;
+  AnswerChecker answers;
+};
+
+absl::StatusOr<Contender> PlanTrials::create(PlanChoices choices) const {
+  CompileOptions compile = session.compileOptions;
+  compile.fusion = choices.fusion;
+  compile.choices = choices.choices;
+  // Any warning was given for the first plan, or is about one not asked for.
+  if (!seen.empty())
+    compile.warn = [](const std::string &) {};
+  GPUFUSE_ASSIGN_OR_RETURN(
+      FusedPlan plan,
+      FusedPlan::create(source, compile, session.model.getGpu(), symbols));
+  // Every decision is stored, so that a later model cannot change the plan.
+  choices.choices.clear();
+  for (const FusionChoice &choice : plan.getChoices())
+    choices.choices[choice.key] = choice.taken;
+  return Contender{std::move(choices), std::move(plan)};
+}
+
+bool PlanTrials::isNew(const FusedPlan &plan) {
+  std::vector<CacheKey> keys;
+  for (size_t i = 0; i < plan.getKernels().size(); ++i)
+    keys.push_back(plan.getKernelKey(i));
+  return seen.insert(std::move(keys)).second;
+}
+
+std::vector<PlanChoices> PlanTrials::listChanges(const Contender &first) const {
+  double worstUs = kWorstModelledRatio * first.plan.getModelledUs();
+  std::vector<std::pair<double, PlanChoices>> ranking;
+  for (const FusionChoice &choice : first.plan.getChoices()) {
+    if (session.compileOptions.choices.contains(choice.key))
+      continue;
+    for (const std::string &option : choice.options) {
+      if (option == choice.taken)
+        continue;
+      PlanChoices changed = first.choices;
+      changed.choices[choice.key] = option;
+      absl::StatusOr<Contender> other = create(changed);
+      if (other.ok() && other->plan.getModelledUs() <= worstUs)
+        ranking.emplace_back(other->plan.getModelledUs(),
+                             PlanChoices{Fusion::Auto, {{choice.key, option}}});
+    }
+  }
+  std::ranges::sort(ranking);
+  std::vector<PlanChoices> changes;
+  for (size_t i = 0; i < std::min(ranking.size(), kMostChanges); ++i)
+    changes.push_back(ranking[i].second);
+  absl::StatusOr<Contender> fewest = create({Fusion::Max});
+  if (fewest.ok() && fewest->plan.getModelledUs() <= worstUs)
+    changes.push_back({Fusion::Max});
+  changes.push_back({Fusion::None});
+  return changes;
+}
+
+absl::Status PlanTrials::settleDefaults(FusedPlan &plan) const {
+  GPUFUSE_ASSIGN_OR_RETURN(Program program, plan.build());
+  const std::vector<Launch> &launches = program.variants[0].plans[0].launches;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    GPUFUSE_ASSIGN_OR_RETURN(KernelConfig config,
+                             parseConfig(launches[i].info.config));
+    GPUFUSE_RETURN_IF_ERROR(plan.setConfig(i, config));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanTrials::tuneKernels(FusedPlan &plan) {
+  FusedPlan unsettled = plan;
+  GPUFUSE_RETURN_IF_ERROR(settleDefaults(plan));
+  for (size_t i = 0; i < plan.getKernels().size(); ++i) {
+    GPUFUSE_RETURN_IF_ERROR(
+        tuneKernel(session, unsettled, i, plan.getKernels()[i].config));
+    auto tuned = session.entries.find(plan.getKernelKey(i));
+    if (tuned == session.entries.end())
+      continue;
+    GPUFUSE_ASSIGN_OR_RETURN(KernelConfig config,
+                             parseConfig(tuned->second.choice));
+    GPUFUSE_RETURN_IF_ERROR(plan.setConfig(i, config));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Measurement> PlanTrials::checkAndTime(const FusedPlan &plan) {
+  GPUFUSE_ASSIGN_OR_RETURN(Program program, plan.build());
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results,
+                           options.runner->run(program, plan.getSymbols()));
+  auto reference = [&](auto arguments, auto actual,
+                       int64_t workLimit) -> absl::StatusOr<std::string> {
+    GPUFUSE_ASSIGN_OR_RETURN(
+        Verdict verdict,
+        source.check(arguments, actual, session.compileOptions, workLimit));
+    return verdict.passed ? "" : verdict.text;
+  };
+  answers.forgetResults();
+  GPUFUSE_RETURN_IF_ERROR(
+      answers.check(program, plan.getSymbols(), std::move(results), reference));
+  return options.runner->time(std::nullopt);
+}
+
+absl::StatusOr<std::optional<Measurement>>
+PlanTrials::time(const Contender &contender) {
+  GPUFUSE_RETURN_IF_ERROR(options.runner->prepare());
+  absl::StatusOr<Measurement> measured = checkAndTime(contender.plan);
+  std::string label = source.getName() + ", plan " + contender.choices.str();
+  if (!measured.ok()) {
+    session.reject(label, measured.status());
+    return std::nullopt;
+  }
+  options.progress(absl::StrFormat("%s: %.2f us %s", label, measured->timeUs,
+                                   std::string(getName(options.source))));
+  return *measured;
+}
+
+absl::Status PlanTrials::finishByModel(const Contender &first) {
+  double tensorUs = 0;
+  for (const PlannedKernel &kernel : first.plan.getKernels()) {
+    CostEstimate cost = session.model.estimate(kernel.summary, kernel.config);
+    tensorUs += cost.tensorActivity * cost.timeUs;
+  }
+  double timeUs = first.plan.getModelledUs();
+  Performance performance = getPerformance(
+      {timeUs, 0, {.tensorActivity = tensorUs / timeUs}}, getFlops(first.plan));
+  return session.finish({source.getName(),
+                         {.key = first.plan.getPlanKey(),
+                          .choice = first.choices.str(),
+                          .source = Provenance::Modelled,
+                          .timer = "model",
+                          .before = performance,
+                          .after = performance}},
+                        isPlan);
+}
+
+/// Tensor activity is pieced together from that of the kernels' own trials.
+Performance PlanTrials::describe(const FusedPlan &plan, double timeUs,
+                                 Performance CacheEntry::*when) const {
+  double tensorUs = 0, kernelsUs = 0;
+  for (size_t i = 0; i < plan.getKernels().size(); ++i) {
+    const Performance &kernel = session.entries.at(plan.getKernelKey(i)).*when;
+    tensorUs +=
+        kernel.tensorActivity.value_or(Counters::kUnknown) * kernel.timeUs;
+    kernelsUs += kernel.timeUs;
+  }
+  return getPerformance({timeUs, 0, {.tensorActivity = tensorUs / kernelsUs}},
+                        getFlops(plan));
+}
+
+absl::Status PlanTrials::compete(Contender first) {
+  Contender untuned = first;
+  GPUFUSE_RETURN_IF_ERROR(tuneKernels(first.plan));
+  // A shard lacks the others' kernels, so it leaves the timing to a later run.
+  bool isTimed = options.shard.count == 1;
+  std::optional<Measurement> before, bestTime;
+  if (isTimed) {
+    GPUFUSE_ASSIGN_OR_RETURN(before, time(untuned));
+    GPUFUSE_ASSIGN_OR_RETURN(bestTime, time(first));
+  }
+
+  Contender best = first;
+  int trials = 1;
+  for (PlanChoices change : listChanges(untuned)) {
+    const auto &kept = change.fusion == Fusion::Auto
+                           ? best.choices.choices
+                           : session.compileOptions.choices;
+    change.choices.insert(kept.begin(), kept.end());
+    absl::StatusOr<Contender> other = create(change);
+    if (!other.ok() || !isNew(other->plan))
+      continue;
+    GPUFUSE_RETURN_IF_ERROR(tuneKernels(other->plan));
+    if (!isTimed)
+      continue;
+    GPUFUSE_ASSIGN_OR_RETURN(std::optional<Measurement> measured, time(*other));
+    ++trials;
+    if (measured && (!bestTime || (measured->timeUs < bestTime->timeUs &&
+                                   !isTie(*measured, *bestTime)))) {
+      best = *std::move(other);
+      bestTime = measured;
+    }
+  }
+
+  CacheKey key = first.plan.getPlanKey();
+  if (!bestTime)
+    return options.shard.holds(key) ? finishByModel(first) : absl::OkStatus();
+  Performance after = describe(best.plan, bestTime->timeUs, &CacheEntry::after);
+  return session.finish(
+      {source.getName(),
+       {.key = key,
+        .choice = best.choices.str(),
+        .source = options.source,
+        .timer = after.tensorActivity ? "events+cupti" : "events",
+        .trials = trials,
+        .before =
+            before ? describe(first.plan, before->timeUs, &CacheEntry::before)
+                   : after,
+        .after = after}},
+      isPlan);
+}
+
+absl::Status PlanTrials::run() {
+  const CompileOptions &compile = session.compileOptions;
+  GPUFUSE_ASSIGN_OR_RETURN(Contender first,
+                           create({compile.fusion, compile.choices}));
+  isNew(first.plan);
+  // Only `auto` leaves a plan to be chosen.
+  if (compile.fusion != Fusion::Auto)
+    return tuneKernels(first.plan);
+  CacheKey key = first.plan.getPlanKey();
+  if (session.entries.contains(key))
+    return absl::OkStatus();
+
+  GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> old,
+                           session.findFinished(key, isPlan));
+  if (old && options.recordPath.empty()) {
+    GPUFUSE_ASSIGN_OR_RETURN(Contender stored,
+                             create(*PlanChoices::parse(old->choice)));
+    GPUFUSE_RETURN_IF_ERROR(tuneKernels(stored.plan));
+    if (!options.shard.holds(key))
+      return absl::OkStatus();
+    return session.finish({source.getName(), *old, /*isReused=*/true}, isPlan);
+  }
+  if (options.runner && !options.explore && !first.plan.getKernels().empty())
+    return compete(std::move(first));
+  GPUFUSE_RETURN_IF_ERROR(tuneKernels(first.plan));
+  return options.shard.holds(key) ? finishByModel(first) : absl::OkStatus();
+}
+
+} // namespace
+
+absl::Status tunePlan(TuneSession &session, const Source &source,
+                      std::span<const int64_t> symbols) {
+  return PlanTrials(session, source, symbols).run();
+}
+
+} // namespace gpufuse
