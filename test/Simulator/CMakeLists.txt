@@ -1,1 +1,2 @@
+gpufuse_add_unittest(SimulatorUnitTests SOURCES ProgressTest.cpp LINK GpufuseSimulator)
 gpufuse_add_pytest(SimulatorTests)

@@ -36,7 +36,12 @@ def current_context(card):
         (".maxnreg 128", {"threads": 512}, {"threads": 544}, "does not fit"),
         ("", {"shared_bytes": 32752}, {"shared_bytes": 32753}, "MAX_DYNAMIC_SHARED_SIZE_BYTES"),
         ("", {"blocks": 4, "cluster": (2, 1, 1)}, {"blocks": 3, "cluster": (2, 1, 1)}, "divide"),
-        ("", {"blocks": 8, "cluster": (8, 1, 1)}, {"blocks": 9, "cluster": (9, 1, 1)}, "limit is 8"),
+        (
+            "",
+            {"blocks": 8, "cluster": (8, 1, 1)},
+            {"blocks": 9, "cluster": (9, 1, 1)},
+            "limit is 8",
+        ),
         (".reqnctapercluster 2", {"blocks": 4}, {"blocks": 4, "cluster": (4, 1, 1)}, "requires"),
     ],
 )
@@ -130,7 +135,9 @@ def test_a_fault_sticks_to_its_context(card):
 
 def test_contexts_are_separate(card):
     card.configure(deviceCount=2)
-    assert in_thread(lambda: card.status("cuMemAlloc_v2", byref(c_uint64()), 4)) == "INVALID_CONTEXT"
+    assert (
+        in_thread(lambda: card.status("cuMemAlloc_v2", byref(c_uint64()), 4)) == "INVALID_CONTEXT"
+    )
     assert card.status("cuDeviceGet", byref(c_uint64()), 2) == "INVALID_DEVICE"
     other = card.make("cuCtxCreate_v4", None, 0, 1)
     foreign_buffer, foreign_kernel = card.allocate(4), card.load(INCREMENT)
@@ -259,3 +266,11 @@ def test_environment(variables, output):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GPUFUSE_SIM_")}
     printed = subprocess.check_output([sys.executable, "-c", script], env=inherited | variables)
     assert printed.decode().strip() == output
+
+
+def test_a_long_job_is_announced(card, capfd):
+    card.configure(progress=1)
+    card.handle.gpufuseSimAnnounceWork(ctypes.c_double(2e9), ctypes.c_double(6e6))
+    assert capfd.readouterr().err == ""
+    card.handle.gpufuseSimAnnounceWork(ctypes.c_double(2 * 32768**3), ctypes.c_double(6e9))
+    assert "will take roughly 6.5 hours" in capfd.readouterr().err

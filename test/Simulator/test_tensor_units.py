@@ -36,22 +36,22 @@ def test_load_swizzles_and_fills_with_zero(card, span):
 
 
 @pytest.mark.parametrize(("operation", "value"), [("", 2), ("reduce.", 3)])
-def test_store_is_clipped_to_the_tensor(card, operation, value):
+def test_store_is_clipped_to_whole_chunks(card, operation, value):
+    modifiers = "tensor.2d.global.shared::cta" + (".add" if operation else "")
     body = f"""
         st.shared.f32 [%st], 2.0;
         fence.proxy.async;
         bar.sync 0;
-        @%first cp.{operation}async.bulk.tensor.2d.global.shared::cta{".add" if operation else ""}
-            .bulk_group [%map, {{4, 6}}], [%s];
+        @%first cp.{operation}async.bulk.{modifiers}.bulk_group [%map, {{4, 6}}], [%s];
         cp.async.bulk.commit_group;
-        cp.async.bulk.wait_group 0;""".replace("\n            .", ".")
+        cp.async.bulk.wait_group 0;"""
 
     def describe(address):
         return card.encode_tensor_map(address, FLOAT32, (7, 8), (64,), (8, 4), 0)
 
     expected = np.ones((16, 16), np.float32)
     result = card.run(body, expected, describe=describe)
-    expected[6:8, 4:7] = value
+    expected[6:8, 4:8] = value
     np.testing.assert_array_equal(result, expected)
 
 

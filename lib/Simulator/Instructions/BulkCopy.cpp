@@ -252,10 +252,15 @@ struct BulkCopy {
       track(reader, chunk, kChunkBytes);
       std::memcpy(&issue.data[at], chunk.data, kChunkBytes);
     });
-    for (uint64_t row = 0; row < box.rowCount; ++row)
-      if (Box::Piece piece = box.clip(row); piece.bytes != 0)
+    for (uint64_t row = 0; row < box.rowCount; ++row) {
+      Box::Piece piece = box.clip(row);
+      // The hardware writes whole chunks, even past the end of a row:
+      // triton-lang/triton#11583.
+      unsigned bytes = (piece.bytes + kChunkBytes - 1) & ~(kChunkBytes - 1);
+      if (bytes != 0)
         storePiece(issue, writer, {reduction.op, box.map.type}, piece.address,
-                   &issue.data[row * box.rowBytes], piece.bytes);
+                   &issue.data[row * box.rowBytes], bytes);
+    }
   }
 
   Place locateRange(Issue &issue, uint32_t &bytes) const {

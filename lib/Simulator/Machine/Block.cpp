@@ -209,6 +209,14 @@ static void checkExit(const Block &block, const Warp &last) {
                   ", which reaches into its shared memory");
 }
 
+static void checkWarpgroupRegisters(const Block &block, const Warp &last) {
+  for (const Warp &warp : block.warps)
+    if (warp.registers != block.warps[warp.index / 4 * 4].registers)
+      last.report(Finding::Undefined,
+                  "ends the block, and the warps of warpgroup ", warp.index / 4,
+                  " have not all executed the same setmaxnreg");
+}
+
 void Block::onWarpExit(Warp &warp) {
   Cluster &cluster = *warp.cluster;
   --liveWarps;
@@ -221,13 +229,15 @@ void Block::onWarpExit(Warp &warp) {
       barriers[id].arrived &= ~(1u << warp.index);
     tryCompleteBarrier(id);
   }
+  if (liveWarps != 0)
+    return;
   // A block that has not launched its dependents does so by exiting.
-  if (!hasLaunchedDependents && liveWarps == 0)
+  if (!hasLaunchedDependents)
     for (const Warp &other : warps)
       warp.launch->shieldsDependents |=
           other.clock.get(kDone, cluster.prerequisites) != 0;
-  if (liveWarps == 0)
-    checkExit(*this, warp);
+  checkExit(*this, warp);
+  checkWarpgroupRegisters(*this, warp);
 }
 
 } // namespace gpufuse::sim
