@@ -57,7 +57,9 @@ def read_tensors(path):
         entry = header[f"result{i}"]
         dtype = next(dtype for dtype, name in TYPES.values() if name == entry["dtype"])
         begin, end = entry["data_offsets"]
-        arrays.append(np.frombuffer(raw[start + begin : start + end], dtype).reshape(entry["shape"]))
+        arrays.append(
+            np.frombuffer(raw[start + begin : start + end], dtype).reshape(entry["shape"])
+        )
     return arrays
 
 
@@ -135,4 +137,6 @@ class Elementwise:
             }}"""
         # Two elements a thread keep the unrolled code, and so the compile, short.
         config = "schedule=rows,tile_m=1,tile_n=256,warps=4"
-        return run(program, self.inputs, "--config", config, *flags, environment=environment).results
+        return run(
+            program, self.inputs, "--config", config, *flags, environment=environment
+        ).results

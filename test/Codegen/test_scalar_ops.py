@@ -46,7 +46,9 @@ def test_narrow_floats_widen_and_round(arch):
 
 def test_rounding_modes_and_no_double_rounding():
     step, tiny = 2.0**-10, 2.0**-24
-    x = np.array([1 + step / 2, 1 + step / 2 + 2.0**-40, -1 - step / 4, 7e4, -tiny / 4, 2, np.inf, 0])
+    x = np.array(
+        [1 + step / 2, 1 + step / 2 + 2.0**-40, -1 - step / 4, 7e4, -tiny / 4, 2, np.inf, 0]
+    )
     expected = {
         "to_nearest_even": [1, 1 + step, -1, np.inf, -0.0, 2, np.inf, 0],
         "to_nearest_away": [1 + step, 1 + step, -1, np.inf, -0.0, 2, np.inf, 0],
@@ -193,10 +195,15 @@ def integer_ops(bits):
 def test_integer_ops(element):
     bits = INTEGERS[element]
     half = 1 << (bits - 1)
-    values = sorted({(v + half) % (2 * half) - half for v in (0, 1, -1, 3, -7, 100, half, half - 1)})
+    values = sorted(
+        {(v + half) % (2 * half) - half for v in (0, 1, -1, 3, -7, 100, half, half - 1)}
+    )
     pairs = [(a, b, a % (2 * half), b % (2 * half)) for a in values for b in values]
     kernel, cases = Elementwise(len(pairs)), []
-    x, y = (kernel.load(np.array(own).astype(numpy_type(element))) for own in list(zip(*pairs, strict=True))[:2])
+    x, y = (
+        kernel.load(np.array(own).astype(numpy_type(element)))
+        for own in list(zip(*pairs, strict=True))[:2]
+    )
 
     def add(text, function, result=element):
         kernel.store(kernel.define(text), result)

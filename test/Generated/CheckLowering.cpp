@@ -26,6 +26,7 @@ namespace cl = llvm::cl;
 static cl::opt<std::string> programPath(cl::Positional, cl::Required);
 static cl::opt<std::string> inputsPath("inputs", cl::Required);
 static cl::opt<std::string> archName("arch", cl::init("sm_90a"));
+static cl::opt<std::string> config("config", cl::desc("Ignored"));
 static cl::opt<FusionGoal>
     goal("fusion", cl::values(clEnumValN(FusionGoal::Auto, "auto", ""),
                               clEnumValN(FusionGoal::Max, "max", ""),

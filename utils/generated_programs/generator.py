@@ -106,17 +106,13 @@ class Generator:
 
     def split_axis(self, x: int, axis: int, at: int) -> int:
         shape = self.shape(x)
-        groups = [
-            (i, i + 1) if i == axis else (i + (i > axis),) for i in range(len(shape))
-        ]
+        groups = [(i, i + 1) if i == axis else (i + (i > axis),) for i in range(len(shape))]
         parts = (shape[axis][:at], shape[axis][at:])
         return self.add("expand", [x], (*shape[:axis], *parts, *shape[axis + 1 :]), *groups)
 
     def merge_axes(self, x: int, axis: int) -> int:
         shape = self.shape(x)
-        groups = [
-            (i, i + 1) if i == axis else (i + (i > axis),) for i in range(len(shape) - 1)
-        ]
+        groups = [(i, i + 1) if i == axis else (i + (i > axis),) for i in range(len(shape) - 1)]
         merged = shape[axis] + shape[axis + 1]
         return self.add("collapse", [x], (*shape[:axis], merged, *shape[axis + 2 :]), *groups)
 
@@ -300,6 +296,15 @@ class Generator:
         shape[axis] = (Sum(shape[axis], self.shape(y)[axis]),)
         return self.add("concat", [x, y], shape, [axis])
 
+    def pad(self, x: int) -> int:
+        shape = list(self.shape(x))
+        axis = self.random.randrange(len(shape))
+        if any(map(is_dynamic, shape)):
+            return x
+        low, high = self.random.choice((0, 1, 8)), self.random.choice((1, 3))
+        shape[axis] = (Sum(shape[axis], (low + high,)),)
+        return self.add("pad", [x], shape, (axis, low, high))
+
     def start(self) -> int:
         rows = self.dim(ROWS, dynamic=self.chance(0.3))
         if self.chance(0.06):
@@ -307,7 +312,8 @@ class Generator:
             table = self.argument(None, (11,), self.width())
             return self.add("gather", [table, indices], (rows, self.shape(table)[1]))
         batch = [self.dim(SMALL, dynamic=self.chance(0.2))] if self.chance(0.3) else []
-        return self.argument(None, *batch, rows, self.width())
+        width = self.dim(WIDTHS, dynamic=True) if self.chance(0.1) else self.width()
+        return self.argument(None, *batch, rows, width)
 
     def run(self) -> Graph:
         weights: dict[Callable[[int], int], float] = {
@@ -327,6 +333,7 @@ class Generator:
             self.reshape: 2.5,
             self.slice: 1,
             self.concat: 0.5,
+            self.pad: 0.5,
         }
         values = [self.start()]
         if self.chance(0.6):
@@ -340,6 +347,7 @@ class Generator:
                 values.append(y)
         used = {i for node in self.graph.nodes for i in node.inputs}
         self.graph.results = [x for x in values if x not in used or self.chance(0.08)]
+        self.graph.non_finite = self.chance(0.1)
         return self.graph.pruned()
 
 

@@ -57,6 +57,8 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     results: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
+    non_finite: bool = False
+    """Whether its inputs hold a NaN and an infinity."""
 
     def extent(self, dim: Dim) -> int:
         return math.prod(self._evaluate(factor) for factor in dim)
@@ -89,4 +91,4 @@ class Graph:
             replace(self.nodes[old], inputs=tuple(numbers[i] for i in self.nodes[old].inputs))
             for old in numbers
         ]
-        return Graph(nodes, [numbers[i] for i in self.results], list(self.sizes))
+        return Graph(nodes, [numbers[i] for i in self.results], self.sizes, self.non_finite)

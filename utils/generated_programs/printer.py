@@ -196,6 +196,18 @@ class Printer:
             f"({commas(map(self.type_of, node.inputs))}) -> {self.tensor(node.shape, node.dtype)}"
         )
 
+    def print_pad(self, node: Node) -> str:
+        """`axes[0]` is the axis, and how much goes before and after."""
+        (source,), ((axis, *widths),) = node.inputs, node.axes
+        ranks = range(len(node.shape))
+        low, high = ([width if i == axis else 0 for i in ranks] for width in widths)
+        value = self.define(f"arith.constant 0.5 : {node.dtype}")
+        return (
+            f"tensor.pad %v{source} low{low} high{high} {{ "
+            f"^bb0({commas(f'%i{i}: index' for i in ranks)}): tensor.yield {value} : {node.dtype} "
+            f"}} : {self.type_of(source)} to {self.tensor(node.shape, node.dtype)}"
+        )
+
     def print_gather(self, node: Node) -> str:
         """Rows of the table `inputs[0]`, picked by the indices `inputs[1]`."""
         table = node.inputs[0]

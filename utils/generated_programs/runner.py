@@ -1,6 +1,7 @@
 """Runs one graph through `gpufuse run --check`."""
 
 import json
+import math
 import random
 import re
 import struct
@@ -20,9 +21,11 @@ class Mode:
     fusion: str
     arch: str
     numerics: str = "default"
+    config: str = ""
 
     def flags(self) -> list[str]:
-        return ["--fusion", self.fusion, "--arch", self.arch, "--numerics", self.numerics]
+        flags = ["--fusion", self.fusion, "--arch", self.arch, "--numerics", self.numerics]
+        return [*flags, "--config", self.config] if self.config else flags
 
 
 EVERY_MODE = [Mode(*pair) for pair in product(("auto", "max", "none"), ("sm_90a", "sm_80"))]
@@ -31,6 +34,9 @@ EVERY_MODE = [Mode(*pair) for pair in product(("auto", "max", "none"), ("sm_90a"
 ROTATION = [
     *EVERY_MODE,
     Mode("max", "sm_90a"),
+    # Small programs would never get layouts like these, which loop and span warps.
+    Mode("none", "sm_90a", config="schedule=rows,tile_m=2,tile_n=64,warps=4"),
+    Mode("auto", "sm_90a", config="schedule=rows,tile_m=32,tile_n=64,warps=4"),
     Mode("max", "sm_90a", "strict"),
     Mode("max", "sm_89"),
     Mode("auto", "sm_80", "strict"),
@@ -56,6 +62,9 @@ def draw_inputs(graph: Graph) -> bytes:
         node = graph.nodes[number]
         scale = 0.25 if number in weights else 2
         values = [(2 * draws.random() - 1) * scale for _ in range(graph.elements(node.shape))]
+        if graph.non_finite and position == 0 and values and node.dtype != "i32":
+            values[draws.randrange(len(values))] = math.nan
+            values[draws.randrange(len(values))] = draws.choice((math.inf, -math.inf))
         begin, data = len(data), data + encode(values, node.dtype)
         header[f"arg{position}"] = {
             "dtype": node.dtype.upper(),
