@@ -102,7 +102,7 @@ double Contract::getProductSigma(ElementType type) const {
       return 0x1p-53;
     [[fallthrough]];
   default:
-    // Both factors rounded to TF32, or what three TF32 products leave out.
+    // Both factors cut to TF32, or what three TF32 products leave out.
     return tf32 ? 0.6 * 0x1p-10 : 0x1p-21;
   }
 }
@@ -115,7 +115,8 @@ Number Sum::finish(int64_t count, double termSigma,
   // terms of random sign a third of the drift is less than the spread.
   double norm = std::sqrt(squares);
   double inherited = std::max(std::sqrt(variance), std::abs(drift) / 3);
-  double products = termSigma * std::max(norm, std::abs(total) / 3);
+  // Factors may be truncated, which shrinks all products alike.
+  double products = termSigma * std::hypot(norm, total * 2 / 3);
   // Each addition rounds a partial sum. Tensor cores truncate, once for every 8
   // or 16 terms, and those errors do not cancel.
   double additions = result.workingUnit * (norm + std::abs(total)) *

@@ -131,6 +131,16 @@ TEST(Contract, AllowsTf32OnlyWhenAsked) {
   EXPECT_TRUE(layer.check({.tf32 = true}).passed());
 }
 
+TEST(Contract, AllowsTf32ToTruncate) {
+  Layer layer(F32, 1, 256);
+  double largestLoss = 1 + 0x1p-10 - 0x1p-23;
+  layer.arguments = {makeTensor(F32, {1, 256}, {largestLoss * 0x1p-12}),
+                     makeTensor(F32, {256, 256}, {largestLoss})};
+  HostTensor truncated = makeTensor(F32, {1, 256}, {std::tanh(0x1p-4)});
+  EXPECT_TRUE(
+      layer.subject.check(layer.arguments, truncated, {.tf32 = true}).passed());
+}
+
 TEST(Contract, SamplesALargeProgramAndItsEdges) {
   Layer layer(F16, 300, 64);
   CheckOptions cheap = {.workLimit = 20000};
