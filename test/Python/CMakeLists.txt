@@ -1,2 +1,2 @@
-gpufuse_add_pytest(PythonPackage test_api.py test_jax.py -k "not tune and not explain")
-gpufuse_add_pytest(PyTorchBackend test_pytorch.py test_pytorch_ops.py -k "not tuned")
+gpufuse_add_pytest(PythonPackage test_api.py test_jax.py test_cluster.py)
+gpufuse_add_pytest(PyTorchBackend test_pytorch.py test_pytorch_ops.py)

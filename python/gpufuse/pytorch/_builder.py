@@ -305,9 +305,22 @@ class Builder:
             ]
         return lines
 
+    def _declare_arguments(self) -> str:
+        """Says which dynamic extents are equal. The ops imply only that a * b = c * d."""
+        sizes = [size for x in self.arguments for size in x.shape if not size.is_static]
+        symbols = {size: f"s{i}" for i, size in enumerate(dict.fromkeys(sizes))}
+
+        def declare(x: Value) -> str:
+            if all(size.is_static for size in x.shape):
+                return f"{x.name}: {x.type}"
+            extents = ", ".join(symbols.get(size, str(size.factor)) for size in x.shape)
+            shape = f"affine_map<()[{', '.join(symbols.values())}] -> ({extents})>"
+            return f"{x.name}: {x.type} {{gpufuse.shape = {shape}}}"
+
+        return ", ".join(map(declare, self.arguments))
+
     def finish(self, results: Sequence[Value]) -> str:
         sizes = [line for item in self._dynamic_sizes.items() for line in self._compute_size(*item)]
         body = [*sizes, *self._lines, f"return {_names(results)} : {_types(results)}"]
-        arguments = ", ".join(f"{argument.name}: {argument.type}" for argument in self.arguments)
-        header = f"func.func @region({arguments}) -> ({_types(results)}) {{"
+        header = f"func.func @region({self._declare_arguments()}) -> ({_types(results)}) {{"
         return "\n  ".join([header, *body]) + "\n}\n"

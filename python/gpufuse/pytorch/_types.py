@@ -61,7 +61,7 @@ Shape = tuple[Size, ...]
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return math.prod(sizes, start=ONE)  # type: ignore[call-overload, no-any-return]
+    return math.prod(sizes, start=ONE)
 
 
 ELEMENT_NAMES = {
