@@ -77,6 +77,10 @@ def test_binaries_need_only_the_kit_and_the_c_library(kit):
             assert is_basic or path.startswith(str(kit)), f"{binary} needs {path}"
 
 
+def test_the_tool_does_not_ask_for_glibc_2_36(kit):
+    assert b"GLIBC_2.36" not in (kit / "build/bin/gpufuse").read_bytes()
+
+
 def test_every_stage_runs(kit):
     first = run(kit, "--simulate", *JOBS)
     assert first.returncode == 0, first.stderr
