@@ -59,8 +59,8 @@ static void decodeMinMax(Decoder &d, Type type) {
   auto pick = [=]<typename T>(T a, T b) -> T {
     a = flushSubnormal(a, flushes);
     b = flushSubnormal(b, flushes);
-    if (a != a || b != b)
-      return canonicalize(keepsNaN ? a + b : a != a ? b : a);
+    if (std::isnan(a) || std::isnan(b))
+      return canonicalize(keepsNaN ? a + b : std::isnan(a) ? b : a);
     bool isLess = a == b ? std::signbit(a) : a < b;
     return isLess == isMax ? b : a;
   };
