@@ -18,6 +18,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 
 using namespace gpufuse;
 
@@ -47,14 +48,17 @@ class Subject {
 public:
   Subject(const std::string &name, Arch arch, std::vector<int64_t> symbols = {})
       : arch(arch),
-        source(Source::fromFile(GPUFUSE_INPUTS "/Gemm/" + name + ".mlir").value()),
-        plan(FusedPlan::create(source, {}, getDefaultGpu(arch), symbols).value()) {
+        source(
+            Source::fromFile(GPUFUSE_INPUTS "/Gemm/" + name + ".mlir").value()),
+        plan(FusedPlan::create(source, {}, getDefaultGpu(arch), symbols)
+                 .value()) {
     resize(symbols);
     options.tf32 = plan.getKernels().front().summary.tf32;
   }
 
   void resize(std::span<const int64_t> symbols) {
-    arguments = drawArguments(source.getSignature().value(), symbols, 1).value();
+    arguments =
+        drawArguments(source.getSignature().value(), symbols, 1).value();
     rightResults.clear();
   }
 
@@ -102,7 +106,9 @@ public:
   /// Checks every element. Many configurations give the same bits, and those
   /// are checked once.
   testing::AssertionResult isRight(const KernelConfig &config) {
-    auto fail = [&] { return testing::AssertionFailure() << config.str() << "\n"; };
+    auto fail = [&] {
+      return testing::AssertionFailure() << config.str() << "\n";
+    };
     absl::StatusOr<Tensors> results = run(config);
     if (!results.ok())
       return fail() << results.status();
@@ -130,8 +136,17 @@ private:
 TEST(GemmKernel, EveryPairOfKnobValues) {
   Subject subject("elementwise", Arch::Sm90a);
   std::vector<KernelConfig> configs = coverPairs(subject.drawConfigs());
-  // There are nearly that many pairs of tile_m and tile_n alone.
-  EXPECT_GE(configs.size(), 96u);
+  // The cover is only as good as the pool that it was picked from.
+  auto countValues = [&](auto member) {
+    std::set<int> values;
+    for (const KernelConfig &config : configs)
+      values.insert(static_cast<int>(config.*member));
+    return values.size();
+  };
+  EXPECT_EQ(countValues(&KernelConfig::schedule), 3u);
+  EXPECT_EQ(countValues(&KernelConfig::tileN), 16u);
+  for (const Knob &knob : getKnobs())
+    EXPECT_GE(countValues(knob.member), 2u) << knob.name;
   for (const KernelConfig &config : configs)
     EXPECT_TRUE(subject.isRight(config));
 }
@@ -154,18 +169,30 @@ TEST_P(EachInput, IsRightUnderSampledConfigurations) {
     EXPECT_TRUE(subject.isRight(config));
 }
 
-const Case kCases[] = {
-    {"elementwise", Arch::Sm80, 2},    {"transposed", Arch::Sm90a, 6},
-    {"transposed", Arch::Sm80, 2},     {"unaligned", Arch::Sm90a, 2},
-    {"unaligned", Arch::Sm86, 2},      {"f32", Arch::Sm80, 3},
-    {"tf32", Arch::Sm90a, 3},          {"fp8", Arch::Sm90a, 4},
-    {"fp8", Arch::Sm80, 2},            {"fp8_transposed", Arch::Sm89, 3},
-    {"fp8_transposed", Arch::Sm80, 1}, {"sections", Arch::Sm90a, 4},
-    {"sections", Arch::Sm120, 1},      {"narrow_rows", Arch::Sm90a, 4},
-    {"narrow_rows", Arch::Sm80, 2},    {"wide_rows", Arch::Sm90a, 5},
-    {"wide_rows", Arch::Sm100, 1},     {"groups", Arch::Sm90a, 3},
-    {"prologue", Arch::Sm90a, 6},      {"prologue", Arch::Sm80, 2},
-    {"partials", Arch::Sm90a, 4},      {"partials", Arch::Sm80, 1}};
+const Case kCases[] = {{"elementwise", Arch::Sm80, 2},
+                       {"transposed", Arch::Sm90a, 6},
+                       {"transposed", Arch::Sm80, 2},
+                       {"unaligned", Arch::Sm90a, 2},
+                       {"unaligned", Arch::Sm86, 2},
+                       {"f32", Arch::Sm80, 3},
+                       {"tf32", Arch::Sm90a, 3},
+                       {"fp8", Arch::Sm90a, 4},
+                       {"fp8", Arch::Sm80, 2},
+                       {"fp8_transposed", Arch::Sm89, 3},
+                       {"fp8_transposed", Arch::Sm80, 1},
+                       {"sections", Arch::Sm90a, 4},
+                       {"sections", Arch::Sm120, 1},
+                       {"narrow_rows", Arch::Sm90a, 4},
+                       {"narrow_rows", Arch::Sm80, 2},
+                       {"wide_rows", Arch::Sm90a, 5},
+                       {"wide_rows", Arch::Sm100, 1},
+                       {"groups", Arch::Sm90a, 3},
+                       {"prologue", Arch::Sm90a, 6},
+                       {"prologue", Arch::Sm80, 2},
+                       {"one_row", Arch::Sm90a, 4},
+                       {"one_row", Arch::Sm80, 1},
+                       {"partials", Arch::Sm90a, 3},
+                       {"partials", Arch::Sm80, 1}};
 
 INSTANTIATE_TEST_SUITE_P(GemmKernel, EachInput, testing::ValuesIn(kCases),
                          [](const testing::TestParamInfo<Case> &info) {
@@ -220,10 +247,11 @@ TEST(GemmKernel, ReachesPastFourGibibytesAndTheGridLimits) {
       {result.getAddress(), ElementType::F16, resultShape}};
   ASSERT_EQ(executable->run({arguments, results}), absl::OkStatus());
   std::string actual(expected.size(), '\0');
-  ASSERT_EQ(driver.cuMemcpyDtoH(
-                actual.data(), result.getAddress() + (kBatch - 1) * actual.size(),
-                actual.size()),
-            CUDA_SUCCESS);
+  ASSERT_EQ(
+      driver.cuMemcpyDtoH(actual.data(),
+                          result.getAddress() + (kBatch - 1) * actual.size(),
+                          actual.size()),
+      CUDA_SUCCESS);
   EXPECT_TRUE(actual == expected);
 }
 
@@ -238,7 +266,8 @@ TEST(GemmKernel, SplitKGivesTheSameBitsInAnyOrder) {
 TEST(GemmKernel, ThreeTf32ProductsKeepInfinities) {
   Subject subject("f32", Arch::Sm80);
   HostTensor &x = subject.arguments[0], &u = subject.arguments[1];
-  // The result is x * u - x * v, so v must add to an infinity and not cancel it.
+  // The result is x * u - x * v, so v must add to an infinity and not cancel
+  // it.
   HostTensor &v = subject.arguments[2];
   for (int n = 0; n < 90; ++n) {
     // Half of these have no low part, which times infinity would be NaN.

@@ -71,6 +71,7 @@ private:
   // TileStores.cpp
   int choosePieceFrags(const EpilogueSchedule::Pass &pass) const;
   bool canStage(StoreOp op) const;
+  std::optional<StridedView> getStoreView(StoreOp op, int frags) const;
   /// What must hold of a point for it to be the one that writes its element.
   llvm::SmallVector<std::string> getWriterConditions(StoreOp op) const;
   void emitRowStore(StoreOp op, SourceWriter &text);

@@ -64,6 +64,19 @@ bool TileEpilogue::canStage(StoreOp store) const {
          getWriterConditions(store).empty();
 }
 
+std::optional<StridedView> TileEpilogue::getStoreView(StoreOp store,
+                                                      int frags) const {
+  if (!gemm.config.usesWgmma())
+    return std::nullopt;
+  std::optional<StridedView> view =
+      getView(store.getOffset(), store.getValue().getType(), frags,
+              getInnerAxis(store));
+  // TMA clips a store only between chunks of 16 bytes.
+  if (view && !(view->digits.front().extent * getBytes(store)).isMultipleOf(16))
+    return std::nullopt;
+  return view;
+}
+
 int TileEpilogue::choosePieceFrags(const EpilogueSchedule::Pass &pass) const {
   int held = 0;
   for (Operation *elementOp : pass.ops)
@@ -72,11 +85,8 @@ int TileEpilogue::choosePieceFrags(const EpilogueSchedule::Pass &pass) const {
   // A wider piece must not cost a result its tensor map.
   auto keepsMap = [&](Operation *sink, int frags) {
     auto store = dyn_cast<StoreOp>(sink);
-    if (!store || !gemm.config.usesWgmma() || !canStage(store))
-      return true;
-    Type type = store.getValue().getType();
-    return getView(store.getOffset(), type, frags, getInnerAxis(store)) ||
-           !getView(store.getOffset(), type, 1, getInnerAxis(store));
+    return !store || !canStage(store) || getStoreView(store, frags) ||
+           !getStoreView(store, 1);
   };
   int frags = plan.pieceColumns / 16;
   while (frags > 1 &&
@@ -111,13 +121,12 @@ void TileEpilogue::emitStagedStore(StoreOp store, StringRef fragment,
                          piece, text.stagedBytes);
   text.fragment.after.line("$0.write(i, j - piece, $1);", piece, fragment);
 
-  IndexExpr offset = store.getOffset();
-  std::optional<StridedView> view =
-      getView(offset, type, text.pieceFrags, inner);
-  if (!view || !gemm.config.usesWgmma())
-    return text.copies.line("$0.copyOut<$1>(tile, piece,\n    $2);", piece,
-                            getVectorWidth(offset, inner, 16 / getBytes(store)),
-                            getLocator(builder, store));
+  std::optional<StridedView> view = getStoreView(store, text.pieceFrags);
+  if (!view)
+    return text.copies.line(
+        "$0.copyOut<$1>(tile, piece,\n    $2);", piece,
+        getVectorWidth(store.getOffset(), inner, 16 / getBytes(store)),
+        getLocator(builder, store));
   int lineElements = 16 * text.pieceFrags, lines = 16;
   if (inner == Axis::Row)
     std::swap(lineElements, lines);
