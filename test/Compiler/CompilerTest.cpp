@@ -6,6 +6,7 @@
 #include "../Support/StatusMatchers.h"
 #include "gpufuse/Runtime/HostRun.h"
 #include "gpufuse/Simulator/Extensions.h"
+#include "gpufuse/Support/Files.h"
 
 #include <unistd.h>
 
@@ -75,6 +76,54 @@ TEST(Compiler, EachSizeHasABucket) {
     EXPECT_EQ(program.variants[0].findPlan({&rows, 1})->typicalSymbols[0],
               typical);
   EXPECT_EQ(program.constants.size(), 1u);
+}
+
+/// Makes the cubin cache say that each kernel saved in `temps` spills.
+static void forgeSpills(const fs::path &temps, Arch arch) {
+  CubinCache cache(CubinCache::getDefaultFolder());
+  std::string fingerprint = Nvrtc::open().value()->getFingerprint(arch);
+  for (const fs::directory_entry &file : fs::directory_iterator(temps)) {
+    if (file.path().extension() != ".cu")
+      continue;
+    std::string key =
+        CubinCache::getKey(fingerprint, readFile(file.path()).value());
+    NvrtcOutput output = cache.lookup(key).value();
+    output.log += "64 bytes spill stores\n";
+    ASSERT_TRUE(isOk(cache.store(key, output)));
+  }
+}
+
+TEST(Compiler, AChoiceThatSpillsGivesWayUnlessItIsFixed) {
+  fs::path folder =
+      testing::TempDir() + "gpufuse-spills-" + std::to_string(getpid());
+  std::string usual = CubinCache::getDefaultFolder();
+  setenv("GPUFUSE_CACHE_DIR", folder.c_str(), /*replace=*/1);
+  std::vector<std::string> warnings;
+  CompileOptions options = {
+      .saveTemps = folder / "temps",
+      .warn = [&](const std::string &text) { warnings.push_back(text); }};
+  FusedPlan plan =
+      FusedPlan::create(loadMlp(), options, getDefaultGpu(Arch::Sm80), {{5}})
+          .value();
+  auto build = [&] {
+    return plan.build().value().variants[0].plans[0].launches[0].info;
+  };
+  LaunchInfo first = build();
+  forgeSpills(options.saveTemps, Arch::Sm80);
+
+  LaunchInfo next = build();
+  EXPECT_NE(next.config, first.config);
+  EXPECT_EQ(next.spillBytes, 0u);
+  EXPECT_TRUE(warnings.empty());
+
+  ASSERT_TRUE(
+      isOk(plan.setConfig(0, KernelConfig(plan.getKernels()[0].config))));
+  EXPECT_EQ(build().config, first.config);
+  ASSERT_EQ(warnings.size(), 1u);
+  EXPECT_NE(warnings[0].find("kernel 'gemm' spills 64 bytes"),
+            std::string::npos);
+  setenv("GPUFUSE_CACHE_DIR", usual.c_str(), /*replace=*/1);
+  fs::remove_all(folder);
 }
 
 TEST(Compiler, ThreadsMayShareASource) {

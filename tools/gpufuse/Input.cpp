@@ -45,6 +45,16 @@ absl::StatusOr<Source> gpufuse::loadSource(const std::string &path,
       path + " is a compiled program, but this subcommand needs its IR");
 }
 
+absl::Status gpufuse::checkSpares(const std::string &output,
+                                  const std::string &input) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(input, ignored) &&
+      std::filesystem::equivalent(output, input, ignored))
+    return absl::InvalidArgumentError("writing '" + output +
+                                      "' would overwrite the input");
+  return absl::OkStatus();
+}
+
 absl::Status gpufuse::chooseCard(const Input &input, const Driver &driver,
                                  CompileOptions &options) {
   GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(driver, 0));

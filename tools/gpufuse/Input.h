@@ -18,6 +18,9 @@ absl::StatusOr<Input> loadInput(const std::string &path,
 absl::StatusOr<Source> loadSource(const std::string &path,
                                   const CompileOptions &options);
 
+/// Refuses an output path that names the input's own file.
+absl::Status checkSpares(const std::string &output, const std::string &input);
+
 /// Picks the card that will run the input, and makes the simulator that card.
 /// For a source it becomes the only one of `options.gpus`.
 absl::Status chooseCard(const Input &input, const Driver &driver,

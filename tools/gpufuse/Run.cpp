@@ -204,7 +204,7 @@ absl::Status RunCommand::execute(const Job &job, const Driver &driver,
   if (check || !referencePath.empty()) {
     GPUFUSE_ASSIGN_OR_RETURN(
         verdict, job.reference->check(job.arguments, results, options));
-    text += llvm::StringRef(verdict->text).rtrim().str() + "\n";
+    text += verdict->text;
   } else {
     for (auto [i, result] : llvm::enumerate(results))
       absl::StrAppend(&text, "result", i, ": ",
@@ -226,6 +226,8 @@ absl::Status RunCommand::execute(const Job &job, const Driver &driver,
 }
 
 absl::Status RunCommand::run() {
+  GPUFUSE_RETURN_IF_ERROR(checkSpares(outputs, input));
+  GPUFUSE_RETURN_IF_ERROR(checkSpares(reportPath, input));
   GPUFUSE_ASSIGN_OR_RETURN(CompileOptions options, flags.getOptions());
   GPUFUSE_ASSIGN_OR_RETURN(Input loaded, loadInput(input, options));
   GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, device.open());
