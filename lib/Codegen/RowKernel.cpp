@@ -15,6 +15,7 @@
 #include "gpufuse/Dialect/Summary.h"
 #include "gpufuse/Target/RowLayout.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -48,6 +49,8 @@ private:
   void emitRowStores();
 
   void emitLoads(const RowPass &pass);
+  void emitLoad(LoadOp load);
+  void emitGather(GatherOp gather);
   void emitElements(const RowPass &pass);
   void emitElementOp(Operation *op);
   void emitFoldStep(FoldOp op);
@@ -125,7 +128,7 @@ std::string RowKernelEmitter::get(Value value) {
     return getName(value);
   if (!variance.lookup(value).column)
     return getName(value) + "[i]";
-  if (isa<LoadOp>(producer))
+  if (isa<LoadOp, GatherOp>(producer))
     return getName(value) + "(r, i, j)";
   return getName(value) + (plan.held.contains(value) ? "[r][i][j]" : "");
 }
@@ -230,22 +233,48 @@ void RowKernelEmitter::emitRowStores() {
 // Elements
 //===----------------------------------------------------------------------===//
 
-void RowKernelEmitter::emitLoads(const RowPass &pass) {
-  for (LoadOp load : pass.loads) {
-    IndexExpr offset = load.getOffset();
-    int bytes = getByteWidth(*getStorageType(load.getType()));
-    bool isStaged =
-        layout.stagingBytes && runsAlongRows(offset) &&
-        offset.getVectorWidth(Axis::Row, 16) * bytes < kMinUnstagedBytes;
-    std::string call =
-        isStaged
-            ? substitute("loadStaged<$0>(staging,", getTypeName(load.getType()))
-            : substitute("load<$0>(", getAccessKind(offset, load.getType()));
-    out.line(R"(
+void RowKernelEmitter::emitLoad(LoadOp load) {
+  IndexExpr offset = load.getOffset();
+  int bytes = getByteWidth(*getStorageType(load.getType()));
+  bool isStaged =
+      layout.stagingBytes && runsAlongRows(offset) &&
+      offset.getVectorWidth(Axis::Row, 16) * bytes < kMinUnstagedBytes;
+  std::string call =
+      isStaged
+          ? substitute("loadStaged<$0>(staging,", getTypeName(load.getType()))
+          : substitute("load<$0>(", getAccessKind(offset, load.getType()));
+  out.line(R"(
       const auto $0 = tile.$1
           [&](Row m, Column n, int i, int j) { return &$2[$3]; });)",
-             getName(load), call, builder.getInput(load.getSource()),
-             getOffset(offset));
+           getName(load), call, builder.getInput(load.getSource()),
+           getOffset(offset));
+}
+
+void RowKernelEmitter::emitGather(GatherOp gather) {
+  std::string name = getName(gather);
+  // What the pass holds is computed only after its gathers.
+  llvm::SaveAndRestore noneHeld(plan.held, {});
+  {
+    auto lambda =
+        out.block("const auto $0Offset = [&](int r, int i, int j)", name);
+    out.line("const Column n = tile.getColumn(r);");
+    for (Operation *op : getOffsetOps(gather, variance))
+      emitElementOp(op);
+    out.line("return $0;", get(gather.getOffset()));
+    lambda.closeWith("};");
+  }
+  int widest = 16 / getByteWidth(*getStorageType(gather.getType()));
+  out.line("const auto $0 = tile.gather<$1>($2, $0Offset);", name,
+           std::min(layout.vectorN, widest),
+           builder.getInput(gather.getSource()));
+}
+
+void RowKernelEmitter::emitLoads(const RowPass &pass) {
+  for (Operation *op : pass.loads) {
+    if (auto gather = dyn_cast<GatherOp>(op))
+      emitGather(gather);
+    else
+      emitLoad(cast<LoadOp>(op));
   }
 }
 
@@ -380,7 +409,9 @@ void RowKernelEmitter::finishReductions(const RowPass &pass, bool splits) {
 
 void RowKernelEmitter::emitPass(const RowPass &pass, Walk walk, bool splits) {
   // These loads are then in flight while the row's values are computed.
-  if (walk == Walk::Resident && !pass.loads.empty()) {
+  bool loadsFirst = walk == Walk::Resident && !pass.loads.empty() &&
+                    llvm::all_of(pass.loads, llvm::IsaPred<LoadOp>);
+  if (loadsFirst) {
     out.blank();
     emitLoads(pass);
   }
@@ -391,6 +422,8 @@ void RowKernelEmitter::emitPass(const RowPass &pass, Walk walk, bool splits) {
   out.comment(pass.reductions.empty() ? "Results." : "Reduce the row.");
   startReductions(pass);
   if (walk == Walk::Resident) {
+    if (!loadsFirst)
+      emitLoads(pass);
     emitElements(pass);
   } else {
     out.line("#pragma unroll 1");

@@ -3,41 +3,63 @@
 #include "RowPasses.h"
 
 #include "gpufuse/Dialect/Summary.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace gpufuse;
 using namespace mlir;
+
+static bool isLoad(Operation *op) { return isa<LoadOp, GatherOp>(op); }
+
+/// The ops for each element that `users` need, in order. `stopsAt` marks those
+/// whose own operands are not wanted.
+static SmallVector<Operation *>
+findProducers(ArrayRef<Operation *> users, const VarianceAnalysis &variance,
+              function_ref<bool(Operation *)> stopsAt) {
+  SmallVector<Operation *> worklist(users);
+  SetVector<Operation *> found;
+  while (!worklist.empty()) {
+    for (Value operand : worklist.pop_back_val()->getOperands()) {
+      Operation *producer = operand.getDefiningOp();
+      if (variance.lookup(operand).column && found.insert(producer) &&
+          !stopsAt(producer))
+        worklist.push_back(producer);
+    }
+  }
+  SmallVector<Operation *> ops(found.getArrayRef());
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return ops;
+}
+
+SmallVector<Operation *>
+gpufuse::getOffsetOps(GatherOp gather, const VarianceAnalysis &variance) {
+  SmallVector<Operation *> ops =
+      findProducers(gather.getOperation(), variance, isLoad);
+  llvm::erase_if(ops, isLoad);
+  return ops;
+}
 
 /// Fills in the loads and element ops that the stores and reductions of `pass`
 /// need. `done` has those that are still in registers, and gains the new ones.
 static void collectElementOps(RowPass &pass, const VarianceAnalysis &variance,
                               DenseSet<Operation *> &done,
                               DenseSet<Value> &held) {
-  SmallVector<Operation *> worklist = pass.reductions, found;
-  llvm::append_range(worklist, pass.stores);
-  DenseSet<Operation *> own;
-  while (!worklist.empty()) {
-    for (Value operand : worklist.pop_back_val()->getOperands()) {
-      if (!variance.lookup(operand).column)
-        continue;
-      Operation *producer = operand.getDefiningOp();
-      if (done.contains(producer)) {
-        if (!isa<LoadOp>(producer))
-          held.insert(operand);
-      } else if (own.insert(producer).second) {
-        worklist.push_back(producer);
-        found.push_back(producer);
-      }
-    }
-  }
-  llvm::sort(found,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  for (Operation *op : found) {
-    if (auto load = dyn_cast<LoadOp>(op))
-      pass.loads.push_back(load);
-    else
+  SmallVector<Operation *> users = pass.reductions;
+  llvm::append_range(users, pass.stores);
+  auto isDone = [&](Operation *op) { return done.contains(op); };
+  for (Operation *op : findProducers(users, variance, isDone))
+    if (isLoad(op) && !isDone(op))
+      pass.loads.push_back(op);
+
+  auto isFetched = [&](Operation *op) { return isLoad(op) || isDone(op); };
+  for (Operation *op : findProducers(users, variance, isFetched)) {
+    if (!isFetched(op))
       pass.elementOps.push_back(op);
+    else if (!isLoad(op))
+      held.insert_range(op->getResults());
   }
-  done.insert_range(found);
+  done.insert_range(pass.loads);
+  done.insert_range(pass.elementOps);
 }
 
 RowPasses gpufuse::planRowPasses(SectionOp section,

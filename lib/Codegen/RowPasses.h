@@ -19,8 +19,9 @@ namespace gpufuse {
 struct RowPass {
   /// Ops that do not vary with the column, and need no later pass.
   llvm::SmallVector<mlir::Operation *> rowOps;
-  /// Then what is done for each element.
-  llvm::SmallVector<LoadOp> loads;
+  /// Then what is done for each element: first loads and gathers, which fetch
+  /// a whole tile at once.
+  llvm::SmallVector<mlir::Operation *> loads;
   llvm::SmallVector<mlir::Operation *> elementOps;
   llvm::SmallVector<StoreOp> stores;
   /// Reductions and folds.
@@ -36,6 +37,11 @@ struct RowPasses {
   /// Values that one pass computes for each element and a later one uses.
   llvm::DenseSet<mlir::Value> held;
 };
+
+/// The ops for each element between a gather's offset and the loads and gathers
+/// before it. The gather computes them itself.
+llvm::SmallVector<mlir::Operation *>
+getOffsetOps(GatherOp gather, const VarianceAnalysis &variance);
 
 /// If the row is `resident` in registers, nothing is loaded or computed twice.
 /// Otherwise each pass starts again from memory.

@@ -56,6 +56,10 @@ public:
     ~Block();
     /// Continues an `if` with "} else {", or with "} else if (condition) {".
     void otherwise(llvm::StringRef condition = "");
+    /// Closes it now, with something like "};".
+    void closeWith(llvm::StringRef closer) {
+      std::exchange(writer, nullptr)->close(closer);
+    }
 
   private:
     friend class SourceWriter;

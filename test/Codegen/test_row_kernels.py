@@ -95,6 +95,7 @@ def test_transposes_are_coalesced_on_both_sides(element, rows, columns):
     least = 0.6 if rows % 8 else 1
     assert counts["global_loads"]["sector_efficiency"] >= least
     assert counts["global_stores"]["sector_efficiency"] >= least
+    assert counts["shared_bank_conflicts"] == 0
 
 
 def test_an_odd_width_still_moves_in_16_byte_vectors():
@@ -205,17 +206,21 @@ def test_a_fold_visits_the_columns_in_order():
     run(program)
 
 
-def test_gathers_read_nothing_for_padding():
-    body = """
+@pytest.mark.parametrize("width", [13, 512])
+def test_gathers_take_whole_vectors_where_they_can(width):
+    body = f"""
         %id = gpufuse.load %in1[m] : tensor<7xi32>
         %row = arith.index_cast %id : i32 to index
-        %width = arith.constant 13 : index
+        %width = arith.constant {width} : index
         %start = arith.muli %row, %width : index
         %n = gpufuse.index [n]
         %offset = arith.addi %start, %n : index
-        %x = gpufuse.gather %in0[%offset] : tensor<4x13xf32>
-        gpufuse.store %x to 0[m * 13 + n] : f32"""
-    table = np.arange(52, dtype=np.float32).reshape(4, 13)
+        %x = gpufuse.gather %in0[%offset] : tensor<4x{width}xf32>
+        gpufuse.store %x to 0[m * {width} + n] : f32"""
+    table = np.arange(4 * width, dtype=np.float32).reshape(4, width)
     rows = np.int32([3, 0, 3, 1, 2, 2, 3])
-    program = function(["4x13xf32", "7xi32"], ["7x13xf32"], 7, 13, body)
-    np.testing.assert_array_equal(run(program, [table, rows]).results[0], table[rows])
+    program = function([f"4x{width}xf32", "7xi32"], [f"7x{width}xf32"], 7, width, body)
+    done = run(program, [table, rows])
+    np.testing.assert_array_equal(done.results[0], table[rows])
+    if width == 512:
+        assert done.launches[0]["simulated"]["global_loads"]["sector_efficiency"] > 0.9

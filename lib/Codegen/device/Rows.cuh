@@ -29,6 +29,7 @@ struct RowTile : Layout {
   using Row = typename Layout::Row;
   using Column = typename Layout::Column;
   static constexpr int kTileM = kThreadsM * kVectorM;
+  static constexpr int kElements = kRepeats * kVectorM * kVectorN;
 
   template <typename T>
   using Values = T[kRepeats][kVectorM][kVectorN];
@@ -46,6 +47,14 @@ struct RowTile : Layout {
                              : threadIdx.x % kThreadsN),
         m(Row(rowTile) * kTileM + threadM * kVectorM), rows(rows),
         n(threadN * kVectorN), columns(columns) {}
+
+  struct Place {
+    int r, i, j;
+  };
+  /// Numbers a thread's elements from 0 to `kElements`.
+  static DEVICE Place locate(int e) {
+    return {e / (kVectorM * kVectorN), e / kVectorN % kVectorM, e % kVectorN};
+  }
 
   DEVICE void moveTo(Column firstColumn) {
     n = firstColumn + threadN * kVectorN;
@@ -119,12 +128,41 @@ struct RowTile : Layout {
     return result;
   }
 
+  /// Loads `source[offset(r, i, j)]`, as whole vectors wherever the offsets
+  /// turn out to allow it. They do for the rows of an embedding, and inside the
+  /// parts of a concatenation.
+  template <int kWidth, typename T, typename Offset>
+  DEVICE auto gather(const T *source, Offset offset) const {
+    Operand<Along::Columns, kWidth, T> result = {};
+#pragma unroll
+    for (int first = 0; first < kElements; first += kWidth) {
+      auto [r, i, j] = locate(first);
+      Vector<T, kWidth> &vector = result.vectors[r][i][j / kWidth];
+      i64 offsets[kWidth];
+      bool whole = has(r, i, j + kWidth - 1);
+#pragma unroll
+      for (int e = 0; e < kWidth; ++e) {
+        offsets[e] = offset(r, i, j + e);
+        whole &= offsets[e] - offsets[0] == e;
+      }
+      if (whole && offsets[0] % kWidth == 0) {
+        vector = loadVector<kWidth>(source + offsets[0]);
+        continue;
+      }
+#pragma unroll
+      for (int e = 0; e < kWidth; ++e)
+        if (has(r, i, j + e))
+          vector.set(e, source[offsets[e]]);
+    }
+    return result;
+  }
+
   /// Loads the tile with lanes along the rows, and hands each element to its
   /// thread through `buffer`. The whole block takes part.
   template <typename T, typename Address>
   DEVICE auto loadStaged(void *buffer, Address address) const {
     constexpr int kThreads = kThreadsM * kThreadsN;
-    constexpr int kElements = kRepeats * kVectorM * kVectorN;
+
     using Line = T[kTileM + 4 / sizeof(T)];
     Line *lines = static_cast<Line *>(buffer);
     Row top = m - threadM * kVectorM;
@@ -151,8 +189,7 @@ struct RowTile : Layout {
     Operand<Along::Columns, 1, T> result = {};
 #pragma unroll
     for (int e = 0; e < kElements; ++e) {
-      int r = e / (kVectorM * kVectorN), i = e / kVectorN % kVectorM,
-          j = e % kVectorN;
+      auto [r, i, j] = locate(e);
       result.vectors[r][i][j].set(
           0, lines[getColumn(r) - left + j][threadM * kVectorM + i]);
     }
@@ -162,7 +199,7 @@ struct RowTile : Layout {
   /// `values` are of the result's type T, or are floats to be rounded to it.
   template <Along kAlong, int kWidth, typename T, typename V, typename Address>
   DEVICE void store(const Values<V> &values, Address address) const {
-    auto gather = [&](int r, int i, int j) {
+    auto makeVector = [&](int r, int i, int j) {
       auto get = [&](int e) {
         return kAlong == Along::Rows ? values[r][i + e][j]
                                      : values[r][i][j + e];
@@ -181,10 +218,10 @@ struct RowTile : Layout {
     };
     forEachVector<kAlong, kWidth>(
         [&](int r, int i, int j) {
-          storeVector(address(m, getColumn(r), i, j), gather(r, i, j));
+          storeVector(address(m, getColumn(r), i, j), makeVector(r, i, j));
         },
         [&](int r, int i, int j, int e) {
-          address(m, getColumn(r), i, j)[e] = gather(r, i, j)[e];
+          address(m, getColumn(r), i, j)[e] = makeVector(r, i, j)[e];
         });
   }
 
