@@ -205,6 +205,7 @@ private:
     double error = getError(got, want), tolerance = want.getTolerance();
     check.numWrong += error > tolerance;
     double value = toDouble(want, actual.type);
+    check.numNotFinite += !std::isfinite(value);
     if (std::isfinite(value) && std::isfinite(error)) {
       squaredNorm += value * value;
       squaredErrors += error * error;
@@ -244,6 +245,9 @@ std::string describe(const ResultCheck &result) {
              : absl::StrFormat("%d wrong among %s", result.numWrong, text);
   absl::StrAppendFormat(&text, " (relative error %.2g, tolerance %.2g)",
                         result.relativeError, result.relativeTolerance);
+  if (result.numNotFinite > 0)
+    absl::StrAppendFormat(&text, "; %d are NaN or infinite in the reference",
+                          result.numNotFinite);
   if (result.numUndetermined > 0)
     absl::StrAppendFormat(&text,
                           "; %d are so ill-conditioned that any value passes",

@@ -161,7 +161,8 @@ private:
     for (auto [expr, size] : llvm::zip(nest.getOutput().map.getResults(),
                                        nest.getOutput().tensor.shape))
       if (size > 1)
-        loop = cast<AffineDimExpr>(expr).getPosition(), extent = size;
+        std::tie(loop, extent) =
+            std::pair(cast<AffineDimExpr>(expr).getPosition(), size);
 
     while (!offsets.empty()) {
       int64_t first = offsets.front(), count = 1;

@@ -139,9 +139,10 @@ Value Function::transpose(const Value &x, Shape permutation) {
   Shape shape;
   for (int64_t dim : permutation)
     shape.push_back(x.shape[dim]);
-  return define(StrFormat("linalg.transpose ins(%s) outs(%s) permutation = [%s]",
-                          typed(x), empty(shape), StrJoin(permutation, ", ")),
-                shape);
+  return define(
+      StrFormat("linalg.transpose ins(%s) outs(%s) permutation = [%s]",
+                typed(x), empty(shape), StrJoin(permutation, ", ")),
+      shape);
 }
 
 Value Function::reshape(const Value &x, Shape shape) {
@@ -156,10 +157,11 @@ Value Function::reshape(const Value &x, Shape shape) {
 }
 
 Value Function::slice(const Value &x, Shape shape) {
-  return define(StrFormat("tensor.extract_slice %s[0, 0] [%s] [1, 1] : %s to %s",
-                          x.name, StrJoin(shape, ", "), x.getType(type),
-                          Value{"", shape}.getType(type)),
-                shape);
+  return define(
+      StrFormat("tensor.extract_slice %s[0, 0] [%s] [1, 1] : %s to %s", x.name,
+                StrJoin(shape, ", "), x.getType(type),
+                Value{"", shape}.getType(type)),
+      shape);
 }
 
 Value Function::reduceRows(const std::string &op, double identity,
@@ -230,7 +232,8 @@ std::unique_ptr<Executable> KnownFault::load(Program program) {
 }
 
 std::unique_ptr<Executable> KnownFault::build(const std::string &text) {
-  return load(require(compile(require(Source::fromText(text, "test")), options)));
+  return load(
+      require(compile(require(Source::fromText(text, "test")), options)));
 }
 
 Tensors KnownFault::run(const std::string &text, const Tensors &arguments) {

@@ -87,6 +87,27 @@ TEST_P(KnownFault, ResultHas2To32Elements) {
                  });
 }
 
+TEST_P(KnownFault, KernelWithNoGemmPasses2To32Elements) {
+  constexpr int64_t kRows = (int64_t(1) << 26) + 1, kLast = (kRows - 1) * 64;
+  changeSettings([](GpufuseSimSettings &settings) { settings.lastBlocks = 1; });
+  Memory memory(*driver);
+  TensorRef x = memory.allocate({kRows, 64}), y = memory.allocate({kRows, 64});
+  memory.write(x, kLast, {64}, kA);
+
+  Function elementwise(F16);
+  Value v = elementwise.argument({kRows, 64});
+  launch(*build(elementwise.finish({elementwise.apply("arith.addf", {v, v})})),
+         {x}, y);
+  expectElements(memory.read(y, kLast, {64}),
+                 [](int64_t, int64_t j) { return 2 * kA(0, j); });
+
+  Function rows(F16);
+  launch(*build(rows.finish({rows.reduceRows("arith.maximumf", -8,
+                                             rows.argument({kRows, 64}))})),
+         {x}, y);
+  expectElements(memory.read(y, kLast, {64}), constant(2));
+}
+
 TEST_P(KnownFault, RowStrideIs2To31) {
   constexpr int64_t kStride = int64_t(1) << 31;
   Memory memory(*driver);
@@ -100,7 +121,8 @@ TEST_P(KnownFault, RowStrideIs2To31) {
   Function f(F16);
   Value view = f.slice(f.argument({2, kStride}), {2, 16});
   TensorRef y = memory.allocate({2, 16});
-  launch(*build(f.finish({f.matmul(view, f.argument({16, 16}))})), {whole, b}, y);
+  launch(*build(f.finish({f.matmul(view, f.argument({16, 16}))})), {whole, b},
+         y);
   expectElements(memory.read(y, 0, {2, 16}), product(kA, kB, 16));
 
   // The caller passes it.

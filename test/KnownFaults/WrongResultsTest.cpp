@@ -33,17 +33,18 @@ TEST_P(KnownFault, BiasAxisComesFromTheIndexMap) {
     Value a = f.argument({8, 8}), b = f.argument({8, 8});
     Value bias = f.broadcast(f.argument({8}), {8, 8}, {spread});
     Value y = f.apply("arith.addf", {f.matmul(a, b), bias});
-    Tensors results = run(
-        f.finish({f.reshape(y, {4, 16}), f.transpose(y, {1, 0})}),
-        {makeTensor(F16, {8, 8}, kA), makeTensor(F16, {8, 8}, kB),
-         makeTensor(F16, {8}, [](int64_t, int64_t j) { return j + 1.0; })});
+    Tensors results =
+        run(f.finish({f.reshape(y, {4, 16}), f.transpose(y, {1, 0})}),
+            {makeTensor(F16, {8, 8}, kA), makeTensor(F16, {8, 8}, kB),
+             makeTensor(F16, {8}, [](int64_t, int64_t j) { return j + 1.0; })});
     auto want = [&](int64_t i, int64_t j) {
       return product(kA, kB, 8)(i, j) + double(spread == 0 ? j : i) + 1;
     };
     expectElements(results[0], [&](int64_t i, int64_t j) {
       return want(i * 2 + j / 8, j % 8);
     });
-    expectElements(results[1], [&](int64_t i, int64_t j) { return want(j, i); });
+    expectElements(results[1],
+                   [&](int64_t i, int64_t j) { return want(j, i); });
   }
 }
 
@@ -117,9 +118,10 @@ std::vector<KernelConfig> coverKnobs(const std::vector<KernelConfig> &configs) {
     return features;
   };
   for (std::vector<KernelConfig> chosen;;) {
-    const KernelConfig &best = *std::ranges::max_element(
-        configs, {},
-        [&](const KernelConfig &config) { return getNewFeatures(config).size(); });
+    const KernelConfig &best =
+        *std::ranges::max_element(configs, {}, [&](const KernelConfig &config) {
+          return getNewFeatures(config).size();
+        });
     std::vector<Feature> features = getNewFeatures(best);
     if (features.empty())
       return chosen;
@@ -219,13 +221,15 @@ TEST_P(KnownFault, PaddingNeverReachesAResult) {
   Value exps = f.apply("math.exp", {f.apply("arith.subf", {y, largest})});
   Value softmax =
       f.apply("arith.divf", {exps, f.reduceRows("arith.addf", 0, exps)});
-  Tensors results = run(
-      f.finish({largest, softmax, f.layerNorm(y)}),
-      {makeTensor(F16, {24, 40},
-                  [](int64_t i, int64_t k) { return i < 17 && k < 33 ? 0 : kNaN; }),
-       makeTensor(F16, {40, 24}, [](int64_t k, int64_t j) {
-         return k < 33 && j < 19 ? (k == 0 ? -1.0 - double(j) : -1) : kNaN;
-       })});
+  Tensors results =
+      run(f.finish({largest, softmax, f.layerNorm(y)}),
+          {makeTensor(F16, {24, 40},
+                      [](int64_t i, int64_t k) {
+                        return i < 17 && k < 33 ? 0 : kNaN;
+                      }),
+           makeTensor(F16, {40, 24}, [](int64_t k, int64_t j) {
+             return k < 33 && j < 19 ? (k == 0 ? -1.0 - double(j) : -1) : kNaN;
+           })});
   // Each row is -33, -34, ..., -51, whose variance is 30.
   expectElements(results[0], constant(-33));
   expectElements(
@@ -233,8 +237,8 @@ TEST_P(KnownFault, PaddingNeverReachesAResult) {
       [](int64_t, int64_t j) { return std::exp(-j) * (1 - std::exp(-1)); },
       1e-3);
   expectElements(
-      results[2], [](int64_t, int64_t j) { return double(9 - j) / std::sqrt(30); },
-      2e-3);
+      results[2],
+      [](int64_t, int64_t j) { return double(9 - j) / std::sqrt(30); }, 2e-3);
 }
 
 TEST_P(KnownFault, VarianceDoesNotCancel) {
@@ -255,7 +259,8 @@ TEST_P(KnownFault, VarianceDoesNotCancel) {
 TEST_P(KnownFault, VarianceDoesNotOverflow) {
   Function f(F16);
   Value x = f.argument({2, 2048});
-  Value scale = f.apply("math.rsqrt", {f.rowMean(f.apply("arith.mulf", {x, x}))});
+  Value scale =
+      f.apply("math.rsqrt", {f.rowMean(f.apply("arith.mulf", {x, x}))});
   Tensors results = run(f.finish({f.apply("arith.mulf", {x, scale})}),
                         {makeTensor(F16, {2, 2048}, constant(300))});
   expectElements(results[0], constant(1));

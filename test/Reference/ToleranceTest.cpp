@@ -183,6 +183,8 @@ TEST(Contract, NaNAndInfinityAreExact) {
   Subject logarithm = elementwise("f32", "%y = math.log %x : !t");
   Values x = {-1, 0, INFINITY, 1};
   EXPECT_EQ(countWrong(logarithm, F32, x, {NAN, -INFINITY, INFINITY, 0}), 0);
+  HostTensor input = makeTensor(F32, {4}, x);
+  EXPECT_EQ(logarithm.check({input}, input).numNotFinite, 3);
   EXPECT_EQ(countWrong(logarithm, F32, x, {0, INFINITY, 3e38, NAN}), 4);
   EXPECT_EQ(countWrong(logarithm, F32, x, {INFINITY, NAN, NAN, INFINITY}), 4);
 }

@@ -52,6 +52,9 @@ struct ResultCheck {
   /// Checked elements that an allowed rounding could turn into anything, such
   /// as a quotient whose divisor may round to zero.
   int64_t numUndetermined = 0;
+  /// Checked elements that should be NaN or infinite. Those say little about
+  /// the arithmetic that led to them.
+  int64_t numNotFinite = 0;
   /// The L2 norms of the errors and of the tolerances, over that of the finite
   /// reference values.
   double relativeError = 0;
@@ -80,7 +83,8 @@ absl::StatusOr<CheckReport> checkResults(mlir::func::FuncOp function,
                                          llvm::ArrayRef<TensorView> results,
                                          const CheckOptions &options = {});
 
-/// Every element of every result, in row-major order and unrounded.
+/// Every element of every result, in row-major order. Only explicit casts
+/// round.
 absl::StatusOr<std::vector<std::vector<double>>>
 evaluateReference(mlir::func::FuncOp function,
                   llvm::ArrayRef<TensorView> arguments);
