@@ -121,7 +121,10 @@ Distribution gpufuse::chooseDistribution(Value tensor) {
     return uses.mustBePositive ? Distribution{1, 8}
                                : Distribution{0, static_cast<double>(limit)};
   }
-  if (uses.mustBePositive)
+  // A lone number is a scale, a temperature or an epsilon.
+  auto type = cast<ShapedType>(tensor.getType());
+  if (uses.mustBePositive ||
+      (type.hasStaticShape() && type.getNumElements() == 1))
     return {0.5, 1.5};
   // A product with values of variance 1 / depth keeps its operand's variance.
   // Eight-bit floats have too little range for that, and come with scales.

@@ -11,7 +11,8 @@ namespace gpufuse {
 
 /// Looks at how kernels use a tensor. A weight is scaled by its depth, so that
 /// values keep their size through many layers. An index stays within its table,
-/// and what goes under a root, a logarithm or a fraction bar is positive.
+/// and a lone number, or what goes under a root, a logarithm or a fraction bar,
+/// is positive.
 Distribution chooseDistribution(mlir::Value tensor);
 
 } // namespace gpufuse
