@@ -1,1 +1,1 @@
-gpufuse_add_pytest(Calibration test_peers.py)
+gpufuse_add_pytest(Calibration test_peers.py test_forms.py)

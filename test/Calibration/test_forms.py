@@ -67,8 +67,9 @@ def test_the_exception_is_needed(pattern):
 
 def test_the_families_reach_every_instruction_of_the_generator():
     def words(opcode):
-        # A form spells out `::cta` and orders its modifiers, and some words are macro arguments.
-        return set(re.findall(r"\w+", opcode)) - {"weak", "m64n"}
+        # A form orders its modifiers, spells out some defaults and drops a few others.
+        spelled = re.sub(r"^bar\.(?!warp)", "barrier.", opcode)
+        return set(re.findall(r"\w+", spelled)) - {"aligned", "weak", "m64n"}
 
     executed = [words(form.split()[0]) for form in our_forms()]
     sources = [path for path in (ROOT / "lib/Codegen").rglob("*") if path.is_file()]

@@ -1,0 +1,3 @@
+gpufuse_add_pytest(Benchmarks
+  test_bindings.py test_contenders.py test_jobs.py test_kernels.py test_sass.py)
+gpufuse_add_pytest(GpuKit test_kit.py)
