@@ -1,4 +1,4 @@
-"""Holds our flagship kernel to its targets. Counts are exact, so unlike times they can be tested."""
+"""Holds our flagship kernel to its targets. Unlike times, counts are exact enough to test."""
 
 from benchmarks import kernels
 
