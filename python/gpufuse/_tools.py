@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +14,6 @@ from typing import NoReturn
 from ._native import Error
 
 _BIN = Path(__file__).parent / "bin"
-_PR_SET_PDEATHSIG = 1
 
 
 def _environment() -> dict[str, str]:
@@ -23,15 +22,16 @@ def _environment() -> dict[str, str]:
 
 
 def run(arguments: Sequence[str]) -> str:
-    """Runs `gpufuse` and returns its output. It dies with this process, to free the GPU."""
-    prctl = ctypes.CDLL(None).prctl
+    """Runs `gpufuse` and returns its output."""
+    # If this process is killed, a tuner that lived on would disturb the next one's timings.
+    setpriv = shutil.which("setpriv")
+    launcher = [setpriv, "--pdeathsig=KILL"] if setpriv else []
     done = subprocess.run(
-        [_BIN / "gpufuse", *arguments],
+        [*launcher, str(_BIN / "gpufuse"), *arguments],
         env=_environment(),
         capture_output=True,
         text=True,
         errors="replace",
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
     if done.returncode != 0:
         raise Error(done.stderr.strip() or f"gpufuse ended with status {done.returncode}")

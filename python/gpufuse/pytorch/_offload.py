@@ -45,6 +45,22 @@ def _get_key(region: Region, options: Options, settings: Settings) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
+def _fall_back(reason: str) -> str:
+    warnings.warn(f"gpufuse leaves a region to PyTorch: {reason}", FallbackWarning, stacklevel=1)
+    return reason
+
+
+def _find_loss(region: Region, key: str, settings: Settings) -> str | None:
+    try:
+        ours, theirs = _compare.time_both(region, key, settings)
+    except RuntimeError as error:
+        return _fall_back(f'it could not be timed, which "compare": False would skip: {error}')
+    if ours <= theirs:
+        return None
+    source = "on the simulator" if settings.simulate else "measured"
+    return f"it takes {ours * 1e6:.1f} us ({source}), and PyTorch {theirs * 1e6:.1f} us"
+
+
 def _build(region: Region, key: str, options: Options, settings: Settings) -> str | None:
     """Adds the region to `REGIONS`, or returns why it should not run."""
     device: Device = "sim" if settings.simulate else "gpu"
@@ -55,18 +71,13 @@ def _build(region: Region, key: str, options: Options, settings: Settings) -> st
             program = compile(region.mlir, device=device, **options)
         program.prepare(region.device.index or 0)
     except Error as error:
-        message = f"gpufuse leaves a region to PyTorch because it failed to compile: {error}"
-        warnings.warn(message, FallbackWarning, stacklevel=1)
-        return f"it failed to compile: {error}"
+        return _fall_back(f"it failed to compile: {error}")
 
     REGIONS[key] = CompiledRegion(program, region.results, region.device, region.host_scalars)
-    if not settings.simulate if settings.compare is None else settings.compare:
-        ours, theirs = _compare.time_both(region, key, settings)
-        if ours > theirs:
-            del REGIONS[key]
-            source = "on the simulator" if settings.simulate else "measured"
-            return f"it takes {ours * 1e6:.1f} us ({source}), and PyTorch {theirs * 1e6:.1f} us"
-    return None
+    loss = _find_loss(region, key, settings) if settings.compares else None
+    if loss:
+        del REGIONS[key]
+    return loss
 
 
 def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:

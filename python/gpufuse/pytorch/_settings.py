@@ -48,6 +48,10 @@ class Settings:
     def device_type(self) -> str:
         return "cpu" if self.simulate else "cuda"
 
+    @property
+    def compares(self) -> bool:
+        return not self.simulate if self.compare is None else self.compare
+
     def options_for(self, device: torch.device) -> Options:
         options = self.compiler_options.copy()
         options.setdefault("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
