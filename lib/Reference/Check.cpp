@@ -123,113 +123,212 @@ SmallVector<Sample> planSamples(int64_t rows, int64_t columns, double share) {
       {std::min(rows, kMaxLength), 2, 0.5, false}};
 }
 
+using Offsets = std::vector<int64_t>;
+using Numbers = std::vector<Number>;
+
+/// Nothing if the elements would cost more than `budget`.
+std::optional<Numbers> readElements(Graph &graph, const Tensor &tensor,
+                                    const Offsets &offsets, double budget) {
+  Numbers numbers(offsets.size());
+  auto readAll = [&] {
+    for (auto [number, offset] : llvm::zip(numbers, offsets))
+      number = tensor.node->at(offset);
+  };
+  if (!graph.settle(readAll, budget))
+    return std::nullopt;
+  return numbers;
+}
+
+/// Computes as many elements as `workLimit` pays for, and returns their
+/// offsets.
+absl::StatusOr<Offsets> chooseElements(Graph &graph, const Tensor &tensor,
+                                       double workLimit) {
+  Offsets chosen;
+  int64_t numElements = countElements(tensor.shape);
+  if (numElements == 0)
+    return chosen;
+  int64_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
+  int64_t rows = numElements / columns;
+  double share = workLimit / (graph.getTotalCost() + double(numElements));
+  for (const Sample &sample : planSamples(rows, columns, share)) {
+    Offsets offsets, within = samplePositions(columns, sample.numColumns);
+    for (int64_t row : samplePositions(rows, sample.numRows))
+      for (int64_t column : within)
+        offsets.push_back(row * columns + column);
+    // However low the limit, the corners get the default's allowance.
+    double unit = sample.isRequired
+                      ? std::max<double>(workLimit, CheckOptions().workLimit)
+                      : workLimit;
+    if (readElements(graph, tensor, offsets, sample.budget * unit))
+      llvm::append_range(chosen, offsets);
+    else if (sample.isRequired)
+      return tooLargeToEvaluate();
+  }
+  llvm::sort(chosen);
+  chosen.erase(llvm::unique(chosen), chosen.end());
+  return chosen;
+}
+
 //===----------------------------------------------------------------------===//
 // Comparing
 //===----------------------------------------------------------------------===//
 
-class ResultChecker {
-public:
-  ResultChecker(Graph &graph, const Tensor &expected, const TensorView &actual)
-      : graph(graph), expected(expected), actual(actual),
-        format(Format::get(actual.type)),
-        check{actual.type, countElements(actual.shape)} {}
-
-  absl::StatusOr<ResultCheck> run(double workLimit) {
-    if (check.numElements == 0)
-      return check;
-    int64_t columns = actual.shape.empty() ? 1 : actual.shape.back();
-    int64_t rows = check.numElements / columns;
-    double share =
-        workLimit / (graph.getTotalCost() + double(check.numElements));
-    std::vector<int64_t> offsets;
-    for (const Sample &sample : planSamples(rows, columns, share)) {
-      size_t numEarlier = offsets.size();
-      std::vector<int64_t> within = samplePositions(columns, sample.numColumns);
-      for (int64_t row : samplePositions(rows, sample.numRows))
-        for (int64_t column : within)
-          offsets.push_back(row * columns + column);
-      auto readAll = [&] {
-        for (int64_t offset : ArrayRef(offsets).drop_front(numEarlier))
-          expected.node->at(offset);
-      };
-      // However low the limit, the corners get the default's allowance.
-      double unit = sample.isRequired
-                        ? std::max<double>(workLimit, CheckOptions().workLimit)
-                        : workLimit;
-      if (graph.settle(readAll, sample.budget * unit))
-        record(ArrayRef(offsets).drop_front(numEarlier), share < 1);
-      else if (sample.isRequired)
-        return tooLargeToEvaluate();
-    }
-    if (squaredNorm > 0) {
-      check.relativeError = std::sqrt(squaredErrors / squaredNorm);
-      check.relativeTolerance = std::sqrt(squaredTolerances / squaredNorm);
-    }
-    return check;
+/// How far `got` is from `want`. It is infinite unless NaN meets NaN, and an
+/// infinity meets itself or a value that may round to it.
+double getError(Number got, Number want, ElementType type) {
+  if (!isFloat(type)) {
+    // Doubles cannot tell large integers apart.
+    auto [low, high] = std::minmax({got.getInteger(), want.getInteger()});
+    return double(uint64_t(high) - uint64_t(low));
   }
+  if (std::isfinite(got.value) && std::isfinite(want.value))
+    return std::abs(got.value - want.value);
+  double outermost =
+      want.value + std::copysign(want.getTolerance(), want.value);
+  for (double allowed : {want.value, Format::get(type).round(outermost)})
+    if (got.value == allowed || (std::isnan(got.value) && std::isnan(allowed)))
+      return 0;
+  return kInfinity;
+}
 
-private:
-  void record(ArrayRef<int64_t> offsets, bool mayRepeat) {
-    for (int64_t offset : offsets)
-      if (!mayRepeat || seen.insert(offset).second)
-        compare(offset);
-  }
-
-  /// How far `got` is from `want`. It is infinite unless NaN meets NaN, and an
-  /// infinity meets itself or a value that may round to it.
-  double getError(Number got, Number want) const {
-    if (!isFloat(actual.type)) {
-      // Doubles cannot tell large integers apart.
-      auto [low, high] = std::minmax({got.getInteger(), want.getInteger()});
-      return double(uint64_t(high) - uint64_t(low));
-    }
-    if (std::isfinite(got.value) && std::isfinite(want.value))
-      return std::abs(got.value - want.value);
-    double outermost =
-        want.value + std::copysign(want.getTolerance(), want.value);
-    for (double allowed : {want.value, format.round(outermost)})
-      if (got.value == allowed ||
-          (std::isnan(got.value) && std::isnan(allowed)))
-        return 0;
-    return kInfinity;
-  }
-
-  void compare(int64_t offset) {
-    ++check.numChecked;
-    Number want = expected.node->at(offset), got;
+ResultCheck compare(const TensorView &actual, const Offsets &offsets,
+                    const Numbers &expected) {
+  ResultCheck check = {actual.type, countElements(actual.shape),
+                       std::ssize(offsets)};
+  double squaredNorm = 0, squaredErrors = 0, squaredTolerances = 0;
+  double worstShare = -1;
+  for (auto [offset, want] : llvm::zip(offsets, expected)) {
     if (want.isUndetermined()) {
       ++check.numUndetermined;
-      return;
+      continue;
     }
+    Number got;
     decode(actual.type, actual.data, {offset, 0, 1}, &got);
-    double error = getError(got, want), tolerance = want.getTolerance();
+    double value = toDouble(want, actual.type), tolerance = want.getTolerance();
+    double error = getError(got, want, actual.type);
     check.numWrong += error > tolerance;
-    double value = toDouble(want, actual.type);
     check.numNotFinite += !std::isfinite(value);
     if (std::isfinite(value) && std::isfinite(error)) {
       squaredNorm += value * value;
       squaredErrors += error * error;
       squaredTolerances += tolerance * tolerance;
     }
-    double share = error == 0 ? 0 : error / tolerance;
-    if (share <= worstShare)
-      return;
-    worstShare = share;
-    Shape index = getIndex(offset, actual.shape);
-    check.worst = {{index.begin(), index.end()},
-                   toDouble(got, actual.type),
-                   value,
-                   tolerance};
+    if (double share = error == 0 ? 0 : error / tolerance; share > worstShare) {
+      worstShare = share;
+      Shape index = getIndex(offset, actual.shape);
+      check.worst = {{index.begin(), index.end()},
+                     toDouble(got, actual.type),
+                     value,
+                     tolerance};
+    }
+  }
+  if (squaredNorm > 0) {
+    check.relativeError = std::sqrt(squaredErrors / squaredNorm);
+    check.relativeTolerance = std::sqrt(squaredTolerances / squaredNorm);
+  }
+  return check;
+}
+
+/// A relative tolerance above this lets real faults through.
+constexpr double kLoose = 0.1;
+
+/// Lowers each sigma to the deviation of that element in `draws`, or to the
+/// typical deviation if that is larger. Does nothing if the draws show that the
+/// program itself is unstable.
+void narrowTolerances(Numbers &expected, ArrayRef<Numbers> draws) {
+  std::vector<double> deviations(expected.size());
+  double squaredNorm = 0, squaredDeviations = 0, count = 0;
+  for (const Numbers &draw : draws) {
+    for (auto [want, drawn, largest] : llvm::zip(expected, draw, deviations)) {
+      double deviation = std::abs(drawn.value - want.value);
+      if (!std::isfinite(deviation) || !drawn.isExact()) {
+        largest = kInfinity;
+        continue;
+      }
+      largest = std::max(largest, deviation);
+      squaredNorm += want.value * want.value;
+      squaredDeviations += deviation * deviation;
+      ++count;
+    }
+  }
+  if (squaredDeviations == 0 ||
+      !(squaredDeviations < kLoose * kLoose * squaredNorm))
+    return;
+  double typical = std::sqrt(squaredDeviations / count);
+  for (auto [want, deviation] : llvm::zip(expected, deviations))
+    want.sigma = std::min(want.sigma, std::max(deviation, typical));
+}
+
+class Checker {
+public:
+  Checker(func::FuncOp function, ArrayRef<TensorView> arguments,
+          const Contract &contract, double workLimit)
+      : function(function), arguments(arguments), contract(contract),
+        workLimit(workLimit) {}
+
+  absl::StatusOr<ResultCheck> check(size_t result, const TensorView &actual) {
+    GPUFUSE_ASSIGN_OR_RETURN(Evaluation * exact, evaluate(0));
+    const Tensor &tensor = exact->results[result];
+    if (Index(tensor.shape) != Index(actual.shape))
+      return absl::InvalidArgumentError(
+          absl::StrFormat("result%d is %s, but should be %s", result,
+                          describeTensor(actual.type, actual.shape),
+                          describeTensor(actual.type, tensor.shape)));
+    GPUFUSE_ASSIGN_OR_RETURN(Offsets offsets,
+                             chooseElements(exact->graph, tensor, workLimit));
+    GPUFUSE_ASSIGN_OR_RETURN(Numbers expected, read(0, result, offsets));
+    ResultCheck estimated = compare(actual, offsets, expected);
+    bool isLoose = estimated.relativeTolerance > kLoose ||
+                   estimated.numUndetermined * 2 > estimated.numChecked;
+    if (!isLoose || !estimated.passed() || !isFloat(actual.type) ||
+        estimated.numChecked < kMinElements)
+      return estimated;
+
+    // Sigma does not see errors cancel, as they do in every norm, so over many
+    // layers it outgrows them. Trying the roundings out does not.
+    std::vector<Numbers> draws;
+    for (unsigned draw = 1; draw <= kNumDraws; ++draw) {
+      GPUFUSE_ASSIGN_OR_RETURN(draws.emplace_back(),
+                               read(draw, result, offsets));
+    }
+    narrowTolerances(expected, draws);
+    ResultCheck tried = compare(actual, offsets, expected);
+    // A few draws miss rare events, such as a comparison that flips.
+    if (tried.numWrong <= tried.numChecked / kMinElements + 1)
+      tried.numExcused = std::exchange(tried.numWrong, 0);
+    return tried;
   }
 
-  Graph &graph;
-  const Tensor &expected;
-  const TensorView &actual;
-  Format format;
-  ResultCheck check;
-  llvm::DenseSet<int64_t> seen;
-  double worstShare = -1;
-  double squaredNorm = 0, squaredErrors = 0, squaredTolerances = 0;
+private:
+  static constexpr unsigned kNumDraws = 3;
+  static constexpr int64_t kMinElements = 100;
+
+  absl::StatusOr<Evaluation *> evaluate(unsigned draw) {
+    std::unique_ptr<Evaluation> &evaluation = evaluations[draw];
+    if (!evaluation) {
+      evaluation = std::make_unique<Evaluation>();
+      evaluation->contract = contract;
+      evaluation->contract.draw = draw;
+      GPUFUSE_RETURN_IF_ERROR(evaluation->build(function, arguments));
+    }
+    return evaluation.get();
+  }
+
+  absl::StatusOr<Numbers> read(unsigned draw, size_t result,
+                               const Offsets &offsets) {
+    GPUFUSE_ASSIGN_OR_RETURN(Evaluation * evaluation, evaluate(draw));
+    std::optional<Numbers> numbers = readElements(
+        evaluation->graph, evaluation->results[result], offsets, kInfinity);
+    if (!numbers)
+      return tooLargeToEvaluate();
+    return *std::move(numbers);
+  }
+
+  func::FuncOp function;
+  ArrayRef<TensorView> arguments;
+  Contract contract;
+  double workLimit;
+  std::unique_ptr<Evaluation> evaluations[kNumDraws + 1];
 };
 
 std::string describe(const ResultCheck &result) {
@@ -245,6 +344,9 @@ std::string describe(const ResultCheck &result) {
              : absl::StrFormat("%d wrong among %s", result.numWrong, text);
   absl::StrAppendFormat(&text, " (relative error %.2g, tolerance %.2g)",
                         result.relativeError, result.relativeTolerance);
+  if (result.numExcused > 0)
+    absl::StrAppendFormat(&text, "; %d outliers are excused",
+                          result.numExcused);
   if (result.numNotFinite > 0)
     absl::StrAppendFormat(&text, "; %d are NaN or infinite in the reference",
                           result.numNotFinite);
@@ -281,20 +383,13 @@ absl::StatusOr<CheckReport> checkResults(func::FuncOp function,
   bool givesF64 = llvm::any_of(results, [](const TensorView &result) {
     return result.type == ElementType::F64;
   });
-  Evaluation evaluation{
-      {options.strict, options.tf32, !options.strict && !givesF64}};
-  GPUFUSE_RETURN_IF_ERROR(evaluation.build(function, arguments));
+  Checker checker(function, arguments,
+                  {options.strict, options.tf32, !options.strict && !givesF64},
+                  double(options.workLimit));
   CheckReport report;
-  for (auto [i, expected, actual] :
-       llvm::enumerate(evaluation.results, results)) {
-    if (Index(expected.shape) != Index(actual.shape))
-      return absl::InvalidArgumentError(
-          absl::StrFormat("result%d is %s, but should be %s", i,
-                          describeTensor(actual.type, actual.shape),
-                          describeTensor(actual.type, expected.shape)));
+  for (auto [i, actual] : llvm::enumerate(results)) {
     GPUFUSE_ASSIGN_OR_RETURN(report.results.emplace_back(),
-                             ResultChecker(evaluation.graph, expected, actual)
-                                 .run(double(options.workLimit)));
+                             checker.check(i, actual));
   }
   return report;
 }

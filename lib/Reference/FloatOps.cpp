@@ -77,14 +77,13 @@ struct Arithmetic {
 
   /// The larger of `a` and `b`, or with `sign` -1 the smaller.
   N pick(N a, N b, double sign, bool ignoresNaN) const {
-    if (a.isUndetermined() || b.isUndetermined())
-      return {a.value, kInfinity};
-    if (std::isnan(a.value) || std::isnan(b.value))
-      return std::isnan(a.value) == ignoresNaN ? b : a;
     bool takesA = a.value == b.value ? std::signbit(sign * b.value)
                                      : sign * a.value > sign * b.value;
+    if (std::isnan(a.value) || std::isnan(b.value))
+      takesA = std::isnan(a.value) != ignoresNaN;
     N chosen = takesA ? a : b;
-    if (std::abs(a.value - b.value) <= a.getTolerance() + b.getTolerance())
+    if (a.isUndetermined() || b.isUndetermined() ||
+        std::abs(a.value - b.value) <= a.getTolerance() + b.getTolerance())
       chosen.sigma = std::max(a.sigma, b.sigma);
     return chosen;
   }

@@ -41,6 +41,14 @@ static bool isRepresentable(double x, const Format &format) {
                     std::countr_zero(std::bit_cast<uint64_t>(x)) >= spareBits);
 }
 
+/// Uniform, with variance 1. Equal values round alike, so it depends on `x`.
+static double drawError(double x, unsigned draw) {
+  uint64_t bits = std::bit_cast<uint64_t>(x) + draw;
+  for (int round = 0; round < 3; ++round)
+    bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15;
+  return double(int64_t(bits)) * 0x1p-63 * std::numbers::sqrt3;
+}
+
 Number Rounding::allow(Number x) const {
   if (!std::isfinite(x.value) || x.isUndetermined())
     return {x.value, x.isUndetermined() ? kInfinity : 0};
@@ -60,7 +68,7 @@ Number Rounding::allow(Number x) const {
                                : std::sqrt(x.sigma * x.sigma + error * error);
   if (std::isnan(x.sigma))
     x.sigma = kInfinity;
-  return x;
+  return draw ? Number{x.value + x.sigma * drawError(x.value, draw)} : x;
 }
 
 Number Rounding::apply(Number x) const {
@@ -75,7 +83,7 @@ Number Rounding::apply(Number x) const {
   if (double low = format.round(x.value - doubt);
       !mayMove && !x.isUndetermined() && low == format.round(x.value + doubt))
     return {low};
-  return Rounding{format, workingUnit, isStrict, format.limit}.allow(x);
+  return Rounding{format, workingUnit, isStrict, format.limit, draw}.allow(x);
 }
 
 Rounding Contract::getRounding(ElementType type) const {
@@ -85,7 +93,8 @@ Rounding Contract::getRounding(ElementType type) const {
   double limit = type == ElementType::F64 ? kInfinity
                  : strict                 ? format.limit
                                           : single.limit;
-  return {format, std::min(format.getUnit(), single.getUnit()), strict, limit};
+  return {format, std::min(format.getUnit(), single.getUnit()), strict, limit,
+          draw};
 }
 
 double Contract::getProductSigma(ElementType type) const {

@@ -78,6 +78,8 @@ struct Rounding {
   bool isStrict;
   /// Values above this overflow even if the rounding is skipped.
   double limit;
+  /// As in `Contract`.
+  unsigned draw;
 };
 
 /// The numerics contract that a program was compiled under.
@@ -90,6 +92,9 @@ struct Contract {
   bool tf32 = false;
   /// Whether f64 arithmetic may be done in f32.
   bool narrowsF64 = false;
+  /// If not 0, each rounding commits a random error of its size instead of
+  /// adding to sigma, which then stays 0. Each number gives other errors.
+  unsigned draw = 0;
 };
 
 /// The running state of a sum that a kernel takes in any order.

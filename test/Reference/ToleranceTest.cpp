@@ -158,6 +158,26 @@ TEST(Contract, SamplesALargeProgramAndItsEdges) {
   }
 }
 
+TEST(Contract, StaysTightWhereErrorsCancel) {
+  // (x + x) - x is x again, but sigma triples each time.
+  std::string text = "!t = tensor<400xbf16> func.func @f(%x: !t) -> !t {"
+                     "%0 = math.exp %x : !t\n";
+  for (int i = 0; i < 8; ++i)
+    text += absl::StrReplaceAll(
+        "%twice$I = arith.addf %$I, %$I : !t "
+        "%$J = arith.subf %twice$I, %$I : !t\n",
+        {{"$I", std::to_string(i)}, {"$J", std::to_string(i + 1)}});
+  Subject subject(text + "return %8 : !t }");
+  Tensors arguments = {makeRandom(BF16, {400}, 1)};
+  HostTensor result = makeTensor(BF16, {400}, subject.evaluate(arguments)[0]);
+  ResultCheck right = subject.check(arguments, result);
+  EXPECT_TRUE(right.passed());
+  EXPECT_LT(right.relativeTolerance, 0.15);
+  for (int64_t i = 0; i < 16; ++i)
+    result.set(i, 0);
+  EXPECT_EQ(subject.check(arguments, result).numWrong, 16);
+}
+
 /// A function of one vector, whose `body` turns %x into %y.
 Subject elementwise(const char *type, const char *body) {
   return Subject(absl::StrReplaceAll(

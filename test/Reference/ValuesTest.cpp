@@ -28,7 +28,8 @@ TEST(Values, MatmulAddsToItsInitAndReadsThroughATranspose) {
     })");
   EXPECT_EQ(subject.evaluate({kMatrix, makeTensor(F32, {2, 2}, {100, 200})}),
             Results({{114, 232, 132, 277}}));
-  auto mismatch = subject.tryToEvaluate({kMatrix, makeTensor(F32, {3, 2}, {0})});
+  auto mismatch =
+      subject.tryToEvaluate({kMatrix, makeTensor(F32, {3, 2}, {0})});
   EXPECT_EQ(mismatch.status().message(),
             "test:8:12: cannot check 'linalg.matmul': its operands disagree "
             "about an extent");
@@ -144,7 +145,8 @@ double evaluateScalar(const char *type, const char *a, const char *b,
       %%b = arith.constant %s : %s
       %%y = %s
       return %%y : %s
-    })", resultType, a, type, b, type, op, resultType))
+    })",
+                                 resultType, a, type, b, type, op, resultType))
       .evaluate()[0][0];
 }
 
@@ -203,11 +205,12 @@ TEST(Values, ALongChainNeedsNoStack) {
       %e = tensor.empty() : !t
       %one = arith.constant dense<1.0> : !t)";
   for (int i = 1; i <= 20000; ++i)
-    text += i <= 10000
-                ? absl::StrFormat("\n%%%d = arith.addf %%%d, %%one : !t", i, i - 1)
-                : absl::StrFormat("\n%%%d = linalg.transpose ins(%%%d : !t) "
-                                  "outs(%%e : !t) permutation = [1, 0]",
-                                  i, i - 1);
+    text +=
+        i <= 10000
+            ? absl::StrFormat("\n%%%d = arith.addf %%%d, %%one : !t", i, i - 1)
+            : absl::StrFormat("\n%%%d = linalg.transpose ins(%%%d : !t) "
+                              "outs(%%e : !t) permutation = [1, 0]",
+                              i, i - 1);
   EXPECT_EQ(Subject(text + " return %20000 : !t }")
                 .evaluate({makeTensor(F32, {2, 2}, {1, 2, 3, 4})}),
             Results({{10001, 10002, 10003, 10004}}));

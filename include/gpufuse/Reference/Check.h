@@ -55,6 +55,9 @@ struct ResultCheck {
   /// Checked elements that should be NaN or infinite. Those say little about
   /// the arithmetic that led to them.
   int64_t numNotFinite = 0;
+  /// Elements outside the tolerance of a deep program, which is found by trying
+  /// roundings out. Up to one in a hundred may be.
+  int64_t numExcused = 0;
   /// The L2 norms of the errors and of the tolerances, over that of the finite
   /// reference values.
   double relativeError = 0;
