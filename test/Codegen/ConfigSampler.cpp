@@ -22,17 +22,21 @@ gpufuse::drawConfigs(std::span<const KernelSummary> kernels, Arch arch,
   const KnobValues shapes[] = {
       {&KernelConfig::tileM, {16, 32, 64, 128, 192, 256}},
       {&KernelConfig::tileN,
-       {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}},
+       {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240,
+        256}},
       {&KernelConfig::tileK, {line / 2, line}},
       {&KernelConfig::warps, {4, 8, 12, 16}},
       {&KernelConfig::warpsN, {1, 2, 4}},
       {&KernelConfig::swap, {0, 1}}};
-  const KnobValues others[] = {
-      {&KernelConfig::stages, {2, 3, 5}},   {&KernelConfig::clusterM, {1, 2}},
-      {&KernelConfig::clusterN, {1, 2, 3}}, {&KernelConfig::splitK, {1, 2, 3}},
-      {&KernelConfig::raster, {1, 2, 8}},   {&KernelConfig::blocksPerSm, {1, 2}},
-      {&KernelConfig::staged, {0, 1}},      {&KernelConfig::prefetch, {0, 1}},
-      {&KernelConfig::pdl, {0, 1}}};
+  const KnobValues others[] = {{&KernelConfig::stages, {2, 3, 5}},
+                               {&KernelConfig::clusterM, {1, 2}},
+                               {&KernelConfig::clusterN, {1, 2, 3}},
+                               {&KernelConfig::splitK, {1, 2, 3}},
+                               {&KernelConfig::raster, {1, 2, 8}},
+                               {&KernelConfig::blocksPerSm, {1, 2}},
+                               {&KernelConfig::staged, {0, 1}},
+                               {&KernelConfig::prefetch, {0, 1}},
+                               {&KernelConfig::pdl, {0, 1}}};
 
   std::vector<KernelConfig> bases = {
       {Schedule::Multistage}, {Schedule::Cooperative}, {Schedule::PingPong}};

@@ -277,7 +277,8 @@ private:
   DEVICE void multiply(float (&acc)[kFragsN][8], const Ring &ring, int i,
                        int part, bool accumulate) const {
     Mma::run(acc,
-             A::describe(ring.getChunk() + a + (i * 8192 + part * A::kStepBytes) / 16),
+             A::describe(ring.getChunk() + a +
+                         (i * 8192 + part * A::kStepBytes) / 16),
              B::describe(ring.getChunk() + b + part * B::kStepBytes / 16),
              accumulate);
   }

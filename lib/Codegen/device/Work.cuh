@@ -39,7 +39,8 @@ struct WorkItem {
     split = item % kSplits;
     item /= kSplits;
     tile = item * kBlocks + blockIdx.x % kBlocks;
-    firstStep = split * (depthSteps / kSplits) + min(split, depthSteps % kSplits);
+    firstStep =
+        split * (depthSteps / kSplits) + min(split, depthSteps % kSplits);
     steps = countSteps(split, depthSteps);
 
     u32 height = rowTiles / kClusterM, width = columnTiles / kClusterN;
