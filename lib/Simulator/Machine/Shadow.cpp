@@ -10,7 +10,7 @@
 namespace gpufuse::sim {
 
 /// Past this much history of global memory, the checks start afresh.
-constexpr uint64_t kMaxHistoryBytes = uint64_t(256) << 20;
+constexpr uint64_t kMaxHistoryBytes = uint64_t(128) << 20;
 
 Accessor::Accessor(const Warp &warp, uint8_t flags)
     : warp(warp), issuers(&warp, 1) {
