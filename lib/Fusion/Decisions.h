@@ -10,6 +10,8 @@ namespace gpufuse::fusion {
 
 /// The option of every decision that declines a fusion.
 inline constexpr llvm::StringRef kApart = "apart";
+inline constexpr llvm::StringRef kKeptApart =
+    "the cost model, the tuning cache or a forced choice keeps it apart";
 
 /// Wherever more than one strategy is legal, planning asks here and does not
 /// weigh them itself. The search, the tuner and the cache then steer a plan in

@@ -146,15 +146,6 @@ void ScaleDeferral::visit(NodeId id) {
   Node &gemm = graph[id];
   if (!readsAny(gemm.lhs, followsReduction) || !gemm.lhs->varies.depth)
     return;
-  int steps = 0;
-  Factoring factoring = factor(gemm.lhs, steps);
-  // What is left must not need the whole row, as a subtracted mean does.
-  if (factoring.scales.empty() || readsAny(factoring.rest, followsReduction) ||
-      !factoring.rest->varies.depth) {
-    gemm.remark = "its operand needs a reduction for more than a row scale, "
-                  "and only a scale can move across a GEMM";
-    return;
-  }
   if (graph.numerics == Numerics::Strict) {
     gemm.remark = "under strict numerics no scale moves across a GEMM";
     return;
@@ -162,6 +153,15 @@ void ScaleDeferral::visit(NodeId id) {
   if (!hasWideRange(graph[gemm.lhs->node].elementType)) {
     gemm.remark = "its operand could overflow f16 or fp8 without its row "
                   "scale, so the scale does not move across the GEMM";
+    return;
+  }
+  int steps = 0;
+  Factoring factoring = factor(gemm.lhs, steps);
+  // What is left must not need the whole row, as a subtracted mean does.
+  if (factoring.scales.empty() || readsAny(factoring.rest, followsReduction) ||
+      !factoring.rest->varies.depth) {
+    gemm.remark = "its operand needs a reduction for more than a row scale, "
+                  "and only a scale can move across a GEMM";
     return;
   }
 

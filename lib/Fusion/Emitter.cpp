@@ -161,7 +161,7 @@ void Emitter::emitKernel(KernelId id, Location location, ArrayAttr notes) {
   llvm::SetVector<Value> inputs;
   bool computes = false;
   bool reduces = llvm::any_of(outputs.get(id), std::mem_fn(&Output::partial));
-  DenseSet<const Scalar *> seen;
+  ScalarSet seen;
   for (const Scalar *root : outputs.getRoots(id))
     forEachScalar(root, seen, [&](const Scalar *scalar) {
       if (llvm::is_contained({Kind::Load, Kind::Gather, Kind::Combine},

@@ -9,13 +9,14 @@ using namespace gpufuse;
 using namespace gpufuse::fusion;
 using Kind = Scalar::Kind;
 
-constexpr StringRef kDoesNotPay = "the plan is faster with it apart";
 constexpr StringRef kNeedsPartials =
     "it needs a reduction over many tiles, which ends only with their kernel";
 
 LogicalResult Joiner::refuse(NodeId id, StringRef reason) {
-  if (plan.nodes[id].refusal.empty())
-    plan.nodes[id].refusal = reason;
+  if (NodePlan &state = plan.nodes[id]; state.refusal.empty()) {
+    state.refusal = reason;
+    state.refusedBy = state.after;
+  }
   return failure();
 }
 
@@ -57,12 +58,13 @@ LogicalResult Joiner::joinSection(NodeId id, SectionId section,
   const Node &node = graph[id];
   const Section &here = plan.sections[section];
 
-  bool isBareResult = node.isView() && node.body->offset == node.getOwnOffset();
+  bool isBareResult = node.isView() && node.body->node == here.gemm &&
+                      node.body->offset == node.getOwnOffset();
   if (here.gemm && !isBareResult) {
     if (!fusesEpilogues)
       return refuse(id, "fusion into GEMMs is turned off");
     if (!decide("epilogue", here, {"fused"}))
-      return refuse(id, kDoesNotPay);
+      return refuse(id, kKeptApart);
   }
 
   Evaluator evaluator(plan, section);
@@ -72,7 +74,7 @@ LogicalResult Joiner::joinSection(NodeId id, SectionId section,
   if (std::optional<unsigned> merged = evaluator.getMergedAccumulators();
       merged > 2u &&
       !decide(Twine(*merged) + " accumulators", here, {"merged"}))
-    return refuse(id, kDoesNotPay);
+    return refuse(id, kKeptApart);
 
   if (node.is(Node::Kind::Reduction))
     return joinReduction(id, section, coordinates, value, evaluator);
@@ -138,7 +140,7 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
     if (!spansRows && node.getCount() != 1)
       return refuse(id, "it reduces neither along rows nor along columns");
     if (!decide("column reduction", here, {"partials"}))
-      return refuse(id, kDoesNotPay);
+      return refuse(id, kKeptApart);
     return leavePartials(id, section, kept, value,
                          spansRows ? Span::Rows : Span::All, evaluator);
   }
@@ -173,7 +175,7 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
                                   : "group reduction",
              here, options);
   if (!strategy)
-    return refuse(id, kDoesNotPay);
+    return refuse(id, kKeptApart);
   if (*strategy == "partials")
     return leavePartials(id, section, kept, value, Span::Columns, evaluator);
   evaluator.commit(section, demand);
@@ -234,6 +236,8 @@ void Joiner::addPlainKernel(NodeId id) {
     }
   }
   if (!section) {
+    if (value->lastCombined >= 0)
+      (void)refuse(id, kNeedsPartials);
     section = plan.addSection(plan.addKernel(), domain);
     evaluator.commit(*section);
   }

@@ -4,6 +4,7 @@
 
 #include "gpufuse/Import/Import.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 
 using namespace gpufuse;
@@ -11,7 +12,7 @@ using namespace gpufuse::fusion;
 
 SmallVector<NodeId> fusion::getMembers(const Plan &plan, const Outputs &outputs,
                                        KernelId kernel) {
-  DenseSet<const Scalar *> live;
+  ScalarSet live;
   for (const Scalar *root : outputs.getRoots(kernel))
     forEachScalar(root, live, [](const Scalar *) {});
   for (const Output &output : outputs.get(kernel))
@@ -20,11 +21,12 @@ SmallVector<NodeId> fusion::getMembers(const Plan &plan, const Outputs &outputs,
                     [](const Scalar *) {});
 
   llvm::SmallSetVector<NodeId, 16> members;
-  for (SectionId id : plan.kernels[kernel].sections) {
+  for (SectionId id : plan.kernels[kernel].sections)
     for (auto [read, value] : plan.sections[id].values)
-      if (live.contains(value) && !plan.nodes[read->node].finish)
+      // A store takes a rounded value before it is widened again.
+      if ((live.contains(value) || live.contains(value->getRounded())) &&
+          !plan.nodes[read->node].finish)
         members.insert(read->node);
-  }
   for (const Partial &partial : plan.kernels[kernel].partials)
     if (live.contains(partial.input))
       members.insert(partial.reduction);
@@ -48,6 +50,26 @@ static std::string getPosition(Operation *op) {
   return (llvm::sys::path::filename(position.getFilename().strref()) + ":" +
           Twine(position.getLine()) + ":" + Twine(position.getColumn()))
       .str();
+}
+
+/// The op's name in the input. "linalg.generic" says little, so it is followed
+/// by what the op computes.
+static std::string describeOp(const Node &node) {
+  constexpr size_t kMaxListed = 4;
+  std::string name = getOriginalName(node.source).str();
+  if (name != "linalg.generic" || !node.body)
+    return name;
+  llvm::SmallSetVector<StringRef, kMaxListed> parts;
+  forEachScalar(node.body, [&](const Scalar *scalar) {
+    if (scalar->is(Scalar::Kind::Reduce))
+      parts.insert(stringifyEnum(ReduceKind(scalar->number)));
+    else if (scalar->is(Scalar::Kind::Op) && !scalar->is(kExtF))
+      parts.insert(scalar->name.split('.').second);
+  });
+  if (parts.empty())
+    return name;
+  return name + (parts.size() > kMaxListed ? " (..., " : " (") +
+         llvm::join(parts.getArrayRef().take_back(kMaxListed), ", ") + ")";
 }
 
 static StringRef getStrategy(const Plan &plan, KernelId id, NodeId member) {
@@ -74,12 +96,13 @@ ArrayAttr fusion::getNotes(const Plan &plan, KernelId kernel,
   for (NodeId id : members) {
     Operation *op = plan.graph[id].source;
     auto addNote = [&](bool fused, StringRef text) {
-      notes.insert(NoteAttr::get(context, fused, getOriginalName(op),
+      notes.insert(NoteAttr::get(context, fused, describeOp(plan.graph[id]),
                                  getPosition(op), text));
     };
     if (op != std::exchange(previous, op))
       addNote(true, getStrategy(plan, kernel, id));
-    if (!plan.nodes[id].refusal.empty())
+    // What a kernel refuses on its own, it may compute for a later op.
+    if (!plan.nodes[id].refusal.empty() && plan.nodes[id].refusedBy != kernel)
       addNote(false, plan.nodes[id].refusal);
   }
   return ArrayAttr::get(context, notes.getArrayRef());

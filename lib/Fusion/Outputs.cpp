@@ -70,7 +70,7 @@ std::pair<KernelId, unsigned> Outputs::find(const Scalar *combine) const {
 void Outputs::require(KernelId reader) {
   SmallVector<NodeId> loaded;
   llvm::SmallDenseSet<KernelId> combined;
-  DenseSet<const Scalar *> seen;
+  ScalarSet seen;
   for (const Scalar *root : getRoots(reader))
     forEachScalar(root, seen, [&](const Scalar *scalar) {
       if (scalar->is(Kind::Load) || scalar->is(Kind::Gather)) {

@@ -83,6 +83,7 @@ struct NodePlan {
   std::optional<Home> spareHome;
   /// For `explain`: how it was fused, and why it joined no earlier kernel.
   StringRef strategy, refusal;
+  KernelId refusedBy = -1;
 };
 
 struct Plan {

@@ -214,8 +214,11 @@ void Planner::visitGemms(ArrayRef<NodeId> gemms) {
       addGemmKernel(group);
       continue;
     }
-    for (NodeId id : group)
+    for (NodeId id : group) {
       addGemmKernel(id);
+      if (id != group.front())
+        plan.nodes[id].refusal = kKeptApart;
+    }
   }
 }
 

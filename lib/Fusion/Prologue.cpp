@@ -41,7 +41,7 @@ std::optional<Kernel> fusion::matchPrologue(Plan &plan, const Node &gemm) {
   roots.push_back(kernel.multiplied);
 
   bool isLegal = true;
-  DenseSet<const Scalar *> seen;
+  ScalarSet seen;
   for (const Scalar *root : roots)
     forEachScalar(root, seen, [&](const Scalar *scalar) {
       if (!kernel.lhs && scalar->is(Kind::Load) && scalar->varies.depth)

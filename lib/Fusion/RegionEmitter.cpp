@@ -48,7 +48,7 @@ Value RegionEmitter::createFold(const Scalar *fold) {
   // Whatever does not need a running value is computed outside, as an element.
   llvm::SetVector<const Scalar *> elements;
   SmallVector<const Scalar *> running;
-  DenseSet<const Scalar *> visited;
+  ScalarSet visited;
   for (const Scalar *next : operands.drop_front(count))
     forEachScalar(
         next, visited,

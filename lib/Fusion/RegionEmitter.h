@@ -32,7 +32,7 @@ private:
   function_ref<Value(const Scalar *)> getSource;
   /// A tuple stands as its first member.
   DenseMap<const Scalar *, Value> values;
-  DenseSet<const Scalar *> seen;
+  ScalarSet seen;
 };
 
 } // namespace gpufuse::fusion

@@ -23,7 +23,7 @@ const Scalar *Scalar::stripRounding() const {
                                                      : this;
 }
 
-void fusion::forEachScalar(const Scalar *root, DenseSet<const Scalar *> &seen,
+void fusion::forEachScalar(const Scalar *root, ScalarSet &seen,
                            function_ref<void(const Scalar *)> visit,
                            function_ref<bool(const Scalar *)> isLeaf) {
   // One op's body may be thousands deep, so the stack is our own.
@@ -45,7 +45,7 @@ void fusion::forEachScalar(const Scalar *root, DenseSet<const Scalar *> &seen,
 
 void fusion::forEachScalar(const Scalar *root,
                            function_ref<void(const Scalar *)> visit) {
-  DenseSet<const Scalar *> seen;
+  ScalarSet seen;
   forEachScalar(root, seen, visit);
 }
 

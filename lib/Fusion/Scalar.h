@@ -18,6 +18,7 @@
 #include "gpufuse/Dialect/Variance.h"
 #include "mlir/IR/Attributes.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SmallPtrSet.h"
 
 #include <deque>
 
@@ -97,9 +98,11 @@ struct Scalar {
   const Scalar *stripRounding() const;
 };
 
+using ScalarSet = llvm::SmallPtrSet<const Scalar *, 16>;
+
 /// Calls `visit` on each scalar under `root` that is not yet in `seen`,
 /// operands first. It does not look under a scalar that `isLeaf` accepts.
-void forEachScalar(const Scalar *root, DenseSet<const Scalar *> &seen,
+void forEachScalar(const Scalar *root, ScalarSet &seen,
                    function_ref<void(const Scalar *)> visit,
                    function_ref<bool(const Scalar *)> isLeaf = nullptr);
 void forEachScalar(const Scalar *root,

@@ -10,18 +10,21 @@
 using namespace gpufuse;
 using namespace gpufuse::fusion;
 
-/// Keeps planning linear even in a model whose layers all differ.
-constexpr int kMaxPlans = 96;
+/// The nodes of all the plans that are tried. This is enough for every decision
+/// of a 100-layer transformer. Past it, the remaining ones keep their defaults.
+constexpr size_t kMaxPlannedNodes = 80'000;
 constexpr int64_t kDefaultSymbolValue = 512;
-/// A default gives way only to a gain of this many microseconds.
-constexpr double kMinGainUs = 0.01;
+/// A default gives way only to this share of the time of the kernels that the
+/// change replaces. More launches and traffic are a sure cost, so they need a
+/// gain that the model's own error could not explain.
+constexpr double kMinGain = 0.005, kMinGainToUnfuse = 0.07;
 
 namespace {
 struct Price {
   /// The kernels that have no legal configuration.
   int illegal = 0;
-  int launches = 0;
-  double timeUs = 0;
+  /// The time of each launch, sorted.
+  std::vector<double> timesUs;
   std::vector<FusionDecision> decisions;
 };
 
@@ -72,19 +75,28 @@ Price Pricer::price(const FusionChoices &choices) {
   for (KernelOp kernel : scratch.getOps<KernelOp>()) {
     std::optional<double> timeUs = getTimeUs(summarize(kernel, symbols));
     price.illegal += !timeUs;
-    price.timeUs += timeUs.value_or(0);
-    ++price.launches;
+    price.timesUs.push_back(timeUs.value_or(0));
   }
+  llvm::sort(price.timesUs);
   return price;
+}
+
+/// The time of the launches of `a` that `b` does not have too.
+static double getOwnTimeUs(const Price &a, const Price &b) {
+  std::vector<double> own;
+  std::ranges::set_difference(a.timesUs, b.timesUs, std::back_inserter(own));
+  return llvm::sum_of(own);
 }
 
 bool Pricer::isBetter(const Price &a, const Price &b, StringRef option) const {
   if (a.illegal != b.illegal)
     return a.illegal < b.illegal;
+  bool unfuses = a.timesUs.size() > b.timesUs.size() || option == kApart;
   if (options.goal == FusionGoal::Max &&
-      (a.launches != b.launches || option == kApart))
-    return a.launches < b.launches;
-  return a.timeUs + kMinGainUs < b.timeUs;
+      (unfuses || a.timesUs.size() < b.timesUs.size()))
+    return a.timesUs.size() < b.timesUs.size();
+  return getOwnTimeUs(a, b) <
+         getOwnTimeUs(b, a) * (1 - (unfuses ? kMinGainToUnfuse : kMinGain));
 }
 
 FusionChoices fusion::searchChoices(const Graph &graph,
@@ -100,7 +112,8 @@ FusionChoices fusion::searchChoices(const Graph &graph,
   llvm::StringSet<> settled;
   for (const auto &[key, option] : choices)
     settled.insert(key);
-  for (int plans = 1; plans < kMaxPlans;) {
+  size_t nodes = graph.getLiveNodes().size();
+  for (size_t plans = 1; plans * nodes < kMaxPlannedNodes || best.illegal;) {
     auto next = llvm::find_if(best.decisions, [&](const FusionDecision &made) {
       return !settled.contains(made.key);
     });

@@ -29,6 +29,8 @@ struct Product {
 
 class Solver {
 public:
+  /// Takes the equalities that the arguments' shape attributes state.
+  void assumeStatedShapes(func::FuncOp function);
   void visit(Operation *op);
   /// Reports an equation that is false, or that no substitution solves.
   LogicalResult finish();
@@ -165,8 +167,28 @@ LogicalResult Solver::finish() {
   if (a.unknowns.empty() && b.unknowns.empty())
     return error << "this op needs extents " << a.factor << " and " << b.factor
                  << " to be equal";
-  return error << "cannot tell how this op's dynamic extents follow from the "
-                  "arguments' shapes; make some of them static";
+  return error
+         << "cannot tell how this op's dynamic extents follow from the "
+            "arguments' shapes; make some of them static, or relate them with '"
+         << kShapeAttrName << "' attributes";
+}
+
+void Solver::assumeStatedShapes(func::FuncOp function) {
+  std::array<std::optional<Product>, Size::kMaxSymbols> symbols;
+  for (BlockArgument argument : function.getArguments()) {
+    Shape stated =
+        getArgumentShape(function, argument.getArgNumber()).value_or(Shape());
+    for (auto [extent, size] : llvm::zip(getShape(argument), stated)) {
+      Product product = {size.getFactor()};
+      for (auto [position, symbol] : llvm::enumerate(symbols))
+        for (unsigned power = 0; power < size.getPower(position); ++power) {
+          if (!symbol)
+            symbol = createUnknown();
+          product = product * *symbol;
+        }
+      equate(extent, product, function);
+    }
+  }
 }
 
 void Solver::visitReshape(Value wide, Value flat,
@@ -281,6 +303,7 @@ FailureOr<ShapeInference> ShapeInference::run(func::FuncOp function) {
   Solver solver;
   for (BlockArgument argument : function.getArguments())
     solver.getShape(argument);
+  solver.assumeStatedShapes(function);
   for (Operation &op : function.front())
     if (!isa<linalg::LinalgOp>(op) ||
         llvm::any_of(op.getOperandTypes(), isDynamic))

@@ -6,6 +6,8 @@
 //
 //     %x: tensor<?x64xf16> {gpufuse.shape = affine_map<()[s0] -> (s0, 64)>}
 //
+// On the arguments of an input, the attribute states which extents are equal.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef GPUFUSE_DIALECT_SHAPES_H

@@ -1,0 +1,543 @@
+// RUN: gpufuse-opt %s --split-input-file --verify-diagnostics
+
+func.func @empty_rows(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{needs 'rows' to be a positive constant times symbols}}
+  %0 = gpufuse.kernel "k" batch 1 rows 0 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @unknown_symbol(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{uses symbol s1, but the kernel has 0 sizes}}
+  %0 = gpufuse.kernel "k" batch s1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @element_type(%arg0: tensor<8x8xf32>, %arg1: tensor<8xi4>) {
+  // expected-error @+1 {{cannot hold 'tensor<8xi4>' in memory}}
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<8xi4>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @stray_op(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{may hold only a 'gpufuse.lhs' and then sections}}
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    %c = arith.constant 0 : i32
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @no_section(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{needs one section}}
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @no_result(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{has no result}}
+  gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> () {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @unwritten(%arg0: tensor<8x8xf32>) {
+  // expected-error @+1 {{never writes result 0}}
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @tensor_op(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{is not a scalar 'arith' or 'math' op}}
+      %t = arith.addf %x, %x : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @depth_in_epilogue(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{cannot depend on 'k' here}}
+      %v = gpufuse.load %x[k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @negative_divisor(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{may multiply and divide only by positive sizes}}
+      %v = gpufuse.load %x[n floordiv -2] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @out_of_bounds(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{reaches offset 64 of a tensor with 64 elements}}
+      %v = gpufuse.load %x[m * 8 + n + 1] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @integer_gemm(%arg0: tensor<8x8xf32>, %arg1: tensor<64xi8>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<64xi8>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{cannot multiply 'i8' on tensor cores}}
+    gpufuse.lhs %y[m * 8 + k] depth 8 : tensor<64xi8>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @strided_gemm(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{needs a matrix with one unit stride, not [m * 8 + k * 2]}}
+    gpufuse.lhs %x[m * 8 + k * 2] depth 4 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @mixed_gemm(%arg0: tensor<8x8xf32>, %arg1: tensor<64xf16>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<64xf16>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{cannot multiply 'f32' by 'f16'}}
+      %v = gpufuse.dot %y[n * 8 + k] : tensor<64xf16>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @no_prologue(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{needs a prologue to give statistics}}
+    %s = gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32> -> f32
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @column_major_prologue(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{may have a prologue only for contiguous bf16 or f32 rows}}
+    gpufuse.lhs %x[k * 8 + m] depth 8 : tensor<8x8xf32> {
+    ^bb0(%e: f32):
+      gpufuse.yield %e : f32
+    }
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @short_yield(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{yields an element and each statistic}}
+    %s = gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32> -> f32 {
+    ^bb0(%e: f32):
+      gpufuse.yield %e : f32
+    }
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @gather_in_prologue(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32> {
+    ^bb0(%e: f32):
+      %at = gpufuse.index [k]
+    // expected-error @+1 {{must lie in a section}}
+    %g = gpufuse.gather %x[%at] : tensor<8x8xf32>
+      gpufuse.yield %g : f32
+    }
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @no_accumulator(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    // expected-error @+1 {{needs a 'gpufuse.dot' exactly when}}
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @reduce_kind(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{cannot reduce 'f32' by 'xor'}}
+      %r = gpufuse.reduce xor %v : f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @reduce_type(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      %i = gpufuse.index [n]
+      // expected-error @+1 {{reduces only f32 after a GEMM}}
+      %r = gpufuse.reduce sum %i : index
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @group_without_gemm(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{may group columns only after a GEMM}}
+      %r = gpufuse.reduce sum %v group 4 : f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @ragged_group(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{has groups of 3, which do not divide 8 columns}}
+      %r = gpufuse.reduce sum %v group 3 : f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @dynamic_row(%arg0: tensor<8x8xf32>, %n: index) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 sizes(%n) ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns s0 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{needs a static number of columns after a GEMM}}
+      %r = gpufuse.reduce sum %v : f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @shuffle_source(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{needs each source to lie in its group}}
+      %r = gpufuse.shuffle %v [1, 2] : f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @fold_after_gemm(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      %zero = arith.constant 0.0 : f32
+      // expected-error @+1 {{cannot follow a GEMM}}
+      %r = gpufuse.fold(%zero : f32) -> f32 {
+      ^bb0(%running: f32):
+        gpufuse.yield %running : f32
+      }
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @fold_body(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      %zero = arith.constant 0.0 : f32
+      // expected-error @+1 {{needs a body that takes the running values}}
+      %r = gpufuse.fold(%zero : f32) -> f32 {
+      ^bb0(%running: f32):
+        gpufuse.yield %running, %running : f32, f32
+      }
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @fold_capture(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      %zero = arith.constant 0.0 : f32
+      %r = gpufuse.fold(%zero : f32) -> f32 {
+      ^bb0(%running: f32):
+      // expected-error @+1 {{uses a value from outside its fold}}
+      gpufuse.yield %v : f32
+      }
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @fold_init(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{starts from a value that varies with 'n'}}
+      %r = gpufuse.fold(%v : f32) -> f32 {
+      ^bb0(%running: f32):
+        gpufuse.yield %running : f32
+      }
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @result_number(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{writes result 1 of a kernel with 1}}
+      gpufuse.store %v to 1[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @two_writers(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+      // expected-error @+1 {{writes result 0 a second time}}
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @store_type(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf16>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{cannot write 'f32' to 'tensor<8x8xf16>'}}
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @store_gaps(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x9xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{must reach each element of 'tensor<8x9xf32>' once}}
+      gpufuse.store %v to 0[m * 9 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @store_race(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8xf32>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{writes a value that varies with 'n' to an offset that does not}}
+      gpufuse.store %v to 0[m] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @partial_without_gemm(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (!gpufuse.partials<sum>) {
+    gpufuse.section columns 8 {
+      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{must follow a GEMM}}
+      gpufuse.partial sum %v over rows to 0
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @partial_span(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (!gpufuse.partials<moments>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{cannot reduce over rows by 'moments'}}
+      gpufuse.partial moments %v over rows to 0
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @partial_type(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (!gpufuse.partials<max>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{cannot write 'sum' partials to '!gpufuse.partials<max>'}}
+      gpufuse.partial sum %v over all to 0
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @combine_results(%arg0: tensor<8x8xf32>, %arg1: !gpufuse.partials<expsum>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : !gpufuse.partials<expsum>) -> (tensor<8x8xf32>) {
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{needs 2 results}}
+      %v = gpufuse.combine %y[m] : !gpufuse.partials<expsum> -> f32
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}

@@ -1,0 +1,1 @@
+gpufuse_add_pytest(FusionLayers test_layers.py)
