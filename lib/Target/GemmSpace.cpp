@@ -62,6 +62,8 @@ private:
   bool wide, exhaustive;
   /// The narrowest tile_n that holds a whole row of every section.
   int64_t widestSection = 0;
+  /// The narrowest tile_n whose partials are small beside what they reduce.
+  int64_t narrowestTile = 0;
   /// What tile_n must be a multiple of, for the accumulators.
   int widthStep = 16;
   bool hasTileOperands = false, hasNarrowStores = false;
@@ -81,6 +83,9 @@ GemmSpace::GemmSpace(const KernelSummary &kernel, const Gpu &gpu,
   for (const SectionSummary &section : kernel.sections) {
     int accumulators = section.getNumAccumulators();
     widestSection = std::max(widestSection, section.columns * accumulators);
+    int64_t reduced = std::min(32 * section.partialsOverColumns, 128);
+    narrowestTile = std::max(narrowestTile,
+                             std::min(reduced, section.columns) * accumulators);
     widthStep = std::lcm(widthStep, 16 * accumulators);
     SectionTraffic traffic = getTraffic(section);
     hasTileOperands |= traffic.tileOperands > 0;
@@ -138,6 +143,8 @@ bool GemmSpace::isTileWorthwhile() const {
       return false;
   }
   if (mayPrune(&KernelConfig::tileN)) {
+    if (tileN < narrowestTile)
+      return false;
     if (tileN > 64 && tileN / 2 >= widestSection && !isConstrained)
       return false;
     if (isLarge && kernel.rows > 128 &&

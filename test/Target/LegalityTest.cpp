@@ -148,6 +148,16 @@ TEST(Legality, ForcedValuesNeedNotBeLikelyOnes) {
         std::tuple(2, 3, 5, 48));
 }
 
+TEST(Legality, PartialsAreSmallBesideWhatTheyReduce) {
+  KernelSummary kernel = makeGemm(40, 5000, 64);
+  kernel.sections[0].partialsOverColumns = 3;
+  for (Arch arch : {Arch::Sm80, Arch::Sm90a}) {
+    auto configs = enumerate(kernel, arch).value();
+    for (const KernelConfig &config : configs)
+      ASSERT_GE(config.tileN, 96) << config.str();
+  }
+}
+
 TEST(Legality, ARefusalGivesTheDeepestReason) {
   KernelSummary kernel = makeGemm(512, 600, 64);
   auto onHopper = [&](std::string_view forced) {

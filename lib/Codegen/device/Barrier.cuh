@@ -83,8 +83,7 @@ template <int kClusterSize>
 DEVICE void publishBarriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   if constexpr (kClusterSize > 1) {
-    // Stays: the aligned barrier needs the initialising thread back in its
-    // warp.
+    // Stays: an aligned barrier needs the warp to have reconverged.
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
     asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
