@@ -7,6 +7,7 @@
 
 #include "Approximate.h"
 
+#include "Expansions.h"
 #include "Precision.h"
 #include "Prepare.h"
 
@@ -252,6 +253,16 @@ static SmallVector<Candidate> findCandidates(KernelOp copy, KernelOp original) {
 bool gpufuse::approximateMath(KernelOp copy, KernelOp original) {
   if (copy.getNumerics() == Numerics::Strict)
     return false;
+
+  // This goes first, because the comparisons in an expansion would make all
+  // that leads to it exact.
+  for (const Candidate &candidate : findCandidates(copy, original)) {
+    Value result = candidate.op->getResult(0);
+    if (Value x = matchExpandedErfc(result))
+      result.replaceAllUsesWith(
+          MathBuilder(candidate.op).create<math::ErfcOp>(x));
+  }
+  eraseDeadScalarOps(copy);
 
   for (const Candidate &candidate : findCandidates(copy, original)) {
     if (Value replacement = rewrite(candidate.op, candidate.isPerElement)) {

@@ -21,6 +21,7 @@ gpufuse_add_layer(Codegen
     Gemm/TileStores.cpp
     Gemm/ValueNames.cpp
     Gemm/WgmmaKernel.cpp
+    Expansions.cpp
     IndexEmitter.cpp
     KernelBuilder.cpp
     Precision.cpp
