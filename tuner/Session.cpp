@@ -7,11 +7,11 @@
 namespace gpufuse {
 
 absl::StatusOr<std::optional<CacheEntry>>
-TuneSession::findFinished(const CacheKey &key, Validator isValid) const {
+TuneSession::findFinished(const CacheKey &key, Judge judge) const {
   if (!options.cache)
     return std::nullopt;
   GPUFUSE_ASSIGN_OR_RETURN(CacheLookup found, options.cache->lookup(key));
-  if (!found.entry || !isValid(found.entry->choice))
+  if (!found.entry || judge(found.entry->choice) != Standing::Suitable)
     return std::nullopt;
   // A rehearsal is there to run, whatever the cache knows from elsewhere.
   bool isAsGood = options.runner ? found.entry->source == options.source
@@ -19,18 +19,20 @@ TuneSession::findFinished(const CacheKey &key, Validator isValid) const {
   return isAsGood ? found.entry : std::nullopt;
 }
 
-absl::Status TuneSession::finish(const TuneResult &result, Validator isValid) {
+absl::Status TuneSession::finish(const TuneResult &result, Judge judge) {
   const CacheEntry &entry = result.entry;
   entries[entry.key] = entry;
   report.results.push_back(result);
   if (!options.cache || result.isReused)
     return absl::OkStatus();
   GPUFUSE_ASSIGN_OR_RETURN(CacheLookup old, options.cache->lookup(entry.key));
+  Standing standing =
+      old.entry ? judge(old.entry->choice) : Standing::Unsuitable;
   // More trials settle the matter even if a tie makes the winner look slower.
   bool isObsolete =
-      old.entry &&
-      (!isValid(old.entry->choice) ||
-       (old.entry->source == entry.source && old.entry->trials < entry.trials));
+      standing == Standing::Invalid ||
+      (standing == Standing::Suitable && old.entry->source == entry.source &&
+       old.entry->trials < entry.trials);
   return isObsolete ? options.cache->replace(entry)
                     : options.cache->store({&entry, 1}).status();
 }

@@ -9,6 +9,14 @@
 
 namespace gpufuse {
 
+/// What a stored choice is worth to this session.
+enum class Standing : uint8_t {
+  Invalid,
+  /// Valid, but not what `--config` or `--choice` asks for.
+  Unsuitable,
+  Suitable,
+};
+
 struct TuneSession {
   const TuneOptions &options;
   /// They name no cache, so a new plan holds the model's choices.
@@ -19,14 +27,14 @@ struct TuneSession {
   /// What has been settled in this session.
   std::map<CacheKey, CacheEntry> entries;
 
-  using Validator = absl::FunctionRef<bool(const std::string &choice)>;
+  using Judge = absl::FunctionRef<Standing(const std::string &choice)>;
 
-  /// The cache's entry, if it is valid and this session could not better its
+  /// The cache's entry, if it is suitable and this session could not better its
   /// source.
-  absl::StatusOr<std::optional<CacheEntry>>
-  findFinished(const CacheKey &key, Validator isValid) const;
-  /// Stores and reports a result. It replaces an entry that is not valid.
-  absl::Status finish(const TuneResult &result, Validator isValid);
+  absl::StatusOr<std::optional<CacheEntry>> findFinished(const CacheKey &key,
+                                                         Judge judge) const;
+  /// Stores and reports a result. It replaces an entry that is invalid.
+  absl::Status finish(const TuneResult &result, Judge judge);
   void reject(const std::string &candidate, const absl::Status &why);
 };
 

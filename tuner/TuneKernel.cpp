@@ -214,24 +214,27 @@ absl::Status tuneKernel(TuneSession &session, const FusedPlan &plan,
   if (session.entries.contains(key) || !options.shard.holds(key))
     return absl::OkStatus();
   PartialConfig forced = kernel.fallback.value_or(PartialConfig());
-  auto isValid = [&](const std::string &choice) {
+  auto judge = [&](const std::string &choice) {
     absl::StatusOr<KernelConfig> config = parseConfig(choice);
-    return config.ok() && forced.applyTo(*config) == *config &&
-           checkConfig(kernel.summary, *config, plan.getGpu().arch).ok();
+    if (!config.ok() ||
+        !checkConfig(kernel.summary, *config, plan.getGpu().arch).ok())
+      return Standing::Invalid;
+    return forced.applyTo(*config) == *config ? Standing::Suitable
+                                              : Standing::Unsuitable;
   };
 
   GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> old,
-                           session.findFinished(key, isValid));
+                           session.findFinished(key, judge));
   if (old && (!options.runner ||
               (old->trials >= options.trials && options.recordPath.empty())))
-    return session.finish({kernel.name, *old, /*isReused=*/true}, isValid);
+    return session.finish({kernel.name, *old, /*isReused=*/true}, judge);
 
   options.progress(kernel.name + " (" + key.sizes + ")");
   if (!options.runner)
     return session.finish(
         {kernel.name,
          getModelledEntry(session.model, key, kernel.summary, untuned)},
-        isValid);
+        judge);
 
   GPUFUSE_ASSIGN_OR_RETURN(
       std::vector<Candidate> candidates,
@@ -247,7 +250,7 @@ absl::Status tuneKernel(TuneSession &session, const FusedPlan &plan,
   GPUFUSE_ASSIGN_OR_RETURN(
       CacheEntry entry,
       KernelTrials(session, plan, index, key, std::move(candidates)).run());
-  return session.finish({kernel.name, entry}, isValid);
+  return session.finish({kernel.name, entry}, judge);
 }
 
 } // namespace gpufuse

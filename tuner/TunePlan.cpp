@@ -31,6 +31,7 @@ constexpr double kWorstModelledRatio = 1.25;
 struct Contender {
   PlanChoices choices;
   FusedPlan plan;
+  std::optional<Measurement> measured;
 };
 
 double getFlops(const FusedPlan &plan) {
@@ -40,16 +41,24 @@ double getFlops(const FusedPlan &plan) {
   return flops;
 }
 
-bool isPlan(const std::string &choice) {
-  return PlanChoices::parse(choice).ok();
-}
+/// Judges stored plans by whether they take the forced choices.
+struct PlanJudge {
+  Standing operator()(const std::string &text) const {
+    absl::StatusOr<PlanChoices> plan = PlanChoices::parse(text);
+    if (!plan.ok())
+      return Standing::Invalid;
+    return std::ranges::includes(plan->choices, forced) ? Standing::Suitable
+                                                        : Standing::Unsuitable;
+  }
+  const std::map<std::string, std::string> &forced;
+};
 
 class PlanTrials {
 public:
   PlanTrials(TuneSession &session, const Source &source,
              std::span<const int64_t> symbols)
       : session(session), options(session.options), source(source),
-        symbols(symbols) {}
+        symbols(symbols), judge{session.compileOptions.choices} {}
 
   absl::Status run();
 
@@ -64,19 +73,25 @@ private:
   /// which are not the model's first choices where those spill.
   absl::Status settleDefaults(FusedPlan &plan) const;
   absl::Status tuneKernels(FusedPlan &plan);
-  /// Nothing if the plan is rejected.
-  absl::StatusOr<std::optional<Measurement>> time(const Contender &contender);
+  /// Sets `measured`, unless the plan is rejected.
+  absl::Status time(Contender &contender);
   absl::StatusOr<Measurement> checkAndTime(const FusedPlan &plan);
-  Performance describe(const FusedPlan &plan, double timeUs,
+  Performance describe(const Contender &contender,
                        Performance CacheEntry::*when) const;
+  std::string getLabel(const Contender &contender) const {
+    return source.getName() + ", plan " + contender.choices.str();
+  }
 
   absl::Status finishByModel(const Contender &first);
-  absl::Status compete(Contender first);
+  /// Makes the change to `best`, and keeps it if it wins.
+  absl::Status challenge(Contender &best, PlanChoices change);
+  absl::Status compete(Contender untuned);
 
   TuneSession &session;
   const TuneOptions &options;
   const Source &source;
   std::span<const int64_t> symbols;
+  PlanJudge judge;
   std::set<std::vector<CacheKey>> seen;
   AnswerChecker answers;
 };
@@ -177,18 +192,21 @@ absl::StatusOr<Measurement> PlanTrials::checkAndTime(const FusedPlan &plan) {
   return options.runner->time(std::nullopt);
 }
 
-absl::StatusOr<std::optional<Measurement>>
-PlanTrials::time(const Contender &contender) {
+absl::Status PlanTrials::time(Contender &contender) {
+  // A shard lacks the others' kernels, so it leaves the timing to a later run.
+  if (options.shard.count > 1)
+    return absl::OkStatus();
   GPUFUSE_RETURN_IF_ERROR(options.runner->prepare());
   absl::StatusOr<Measurement> measured = checkAndTime(contender.plan);
-  std::string label = source.getName() + ", plan " + contender.choices.str();
   if (!measured.ok()) {
-    session.reject(label, measured.status());
-    return std::nullopt;
+    session.reject(getLabel(contender), measured.status());
+    return absl::OkStatus();
   }
-  options.progress(absl::StrFormat("%s: %.2f us %s", label, measured->timeUs,
+  options.progress(absl::StrFormat("%s: %.2f us %s", getLabel(contender),
+                                   measured->timeUs,
                                    std::string(getName(options.source))));
-  return *measured;
+  contender.measured = *measured;
+  return absl::OkStatus();
 }
 
 absl::Status PlanTrials::finishByModel(const Contender &first) {
@@ -207,12 +225,13 @@ absl::Status PlanTrials::finishByModel(const Contender &first) {
                           .timer = "model",
                           .before = performance,
                           .after = performance}},
-                        isPlan);
+                        judge);
 }
 
 /// Tensor activity is pieced together from that of the kernels' own trials.
-Performance PlanTrials::describe(const FusedPlan &plan, double timeUs,
+Performance PlanTrials::describe(const Contender &contender,
                                  Performance CacheEntry::*when) const {
+  const FusedPlan &plan = contender.plan;
   double tensorUs = 0, kernelsUs = 0;
   for (size_t i = 0; i < plan.getKernels().size(); ++i) {
     const Performance &kernel = session.entries.at(plan.getKernelKey(i)).*when;
@@ -220,59 +239,62 @@ Performance PlanTrials::describe(const FusedPlan &plan, double timeUs,
         kernel.tensorActivity.value_or(Counters::kUnknown) * kernel.timeUs;
     kernelsUs += kernel.timeUs;
   }
-  return getPerformance({timeUs, 0, {.tensorActivity = tensorUs / kernelsUs}},
-                        getFlops(plan));
+  return getPerformance(
+      {contender.measured->timeUs, 0, {.tensorActivity = tensorUs / kernelsUs}},
+      getFlops(plan));
 }
 
-absl::Status PlanTrials::compete(Contender first) {
-  Contender untuned = first;
-  GPUFUSE_RETURN_IF_ERROR(tuneKernels(first.plan));
-  // A shard lacks the others' kernels, so it leaves the timing to a later run.
-  bool isTimed = options.shard.count == 1;
-  std::optional<Measurement> before, bestTime;
-  if (isTimed) {
-    GPUFUSE_ASSIGN_OR_RETURN(before, time(untuned));
-    GPUFUSE_ASSIGN_OR_RETURN(bestTime, time(first));
+absl::Status PlanTrials::challenge(Contender &best, PlanChoices change) {
+  const auto &kept = change.fusion == Fusion::Auto
+                         ? best.choices.choices
+                         : session.compileOptions.choices;
+  change.choices.insert(kept.begin(), kept.end());
+  absl::StatusOr<Contender> other = create(change);
+  if (!other.ok() || !isNew(other->plan))
+    return absl::OkStatus();
+  if (absl::Status tuned = tuneKernels(other->plan); !tuned.ok()) {
+    session.reject(getLabel(*other), tuned);
+    // Go on, unless the fault was the device's.
+    return options.runner->prepare();
   }
+  GPUFUSE_RETURN_IF_ERROR(time(*other));
+  if (other->measured &&
+      (!best.measured || (other->measured->timeUs < best.measured->timeUs &&
+                          !isTie(*other->measured, *best.measured))))
+    best = *std::move(other);
+  return absl::OkStatus();
+}
+
+absl::Status PlanTrials::compete(Contender untuned) {
+  Contender first = untuned;
+  GPUFUSE_RETURN_IF_ERROR(tuneKernels(first.plan));
+  GPUFUSE_RETURN_IF_ERROR(time(first));
+  GPUFUSE_RETURN_IF_ERROR(settleDefaults(untuned.plan));
+  if (std::ranges::equal(first.plan.getKernels(), untuned.plan.getKernels(), {},
+                         &PlannedKernel::config, &PlannedKernel::config))
+    untuned.measured = first.measured;
+  else
+    GPUFUSE_RETURN_IF_ERROR(time(untuned));
 
   Contender best = first;
-  int trials = 1;
-  for (PlanChoices change : listChanges(untuned)) {
-    const auto &kept = change.fusion == Fusion::Auto
-                           ? best.choices.choices
-                           : session.compileOptions.choices;
-    change.choices.insert(kept.begin(), kept.end());
-    absl::StatusOr<Contender> other = create(change);
-    if (!other.ok() || !isNew(other->plan))
-      continue;
-    GPUFUSE_RETURN_IF_ERROR(tuneKernels(other->plan));
-    if (!isTimed)
-      continue;
-    GPUFUSE_ASSIGN_OR_RETURN(std::optional<Measurement> measured, time(*other));
-    ++trials;
-    if (measured && (!bestTime || (measured->timeUs < bestTime->timeUs &&
-                                   !isTie(*measured, *bestTime)))) {
-      best = *std::move(other);
-      bestTime = measured;
-    }
-  }
+  for (const PlanChoices &change : listChanges(untuned))
+    GPUFUSE_RETURN_IF_ERROR(challenge(best, change));
 
   CacheKey key = first.plan.getPlanKey();
-  if (!bestTime)
+  if (!best.measured)
     return options.shard.holds(key) ? finishByModel(first) : absl::OkStatus();
-  Performance after = describe(best.plan, bestTime->timeUs, &CacheEntry::after);
+  Performance after = describe(best, &CacheEntry::after);
   return session.finish(
       {source.getName(),
        {.key = key,
         .choice = best.choices.str(),
         .source = options.source,
         .timer = after.tensorActivity ? "events+cupti" : "events",
-        .trials = trials,
+        .trials = static_cast<int>(seen.size()),
         .before =
-            before ? describe(first.plan, before->timeUs, &CacheEntry::before)
-                   : after,
+            untuned.measured ? describe(untuned, &CacheEntry::before) : after,
         .after = after}},
-      isPlan);
+      judge);
 }
 
 absl::Status PlanTrials::run() {
@@ -288,14 +310,14 @@ absl::Status PlanTrials::run() {
     return absl::OkStatus();
 
   GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> old,
-                           session.findFinished(key, isPlan));
+                           session.findFinished(key, judge));
   if (old && options.recordPath.empty()) {
     GPUFUSE_ASSIGN_OR_RETURN(Contender stored,
                              create(*PlanChoices::parse(old->choice)));
     GPUFUSE_RETURN_IF_ERROR(tuneKernels(stored.plan));
     if (!options.shard.holds(key))
       return absl::OkStatus();
-    return session.finish({source.getName(), *old, /*isReused=*/true}, isPlan);
+    return session.finish({source.getName(), *old, /*isReused=*/true}, judge);
   }
   if (options.runner && !options.explore && !first.plan.getKernels().empty())
     return compete(std::move(first));

@@ -12,6 +12,9 @@ namespace gpufuse {
 namespace {
 
 constexpr double kSchedulers = 4;
+/// What the lanes that share a slot fetch from L2 in the time of a trip to
+/// DRAM.
+constexpr double kPartialsPerRoundTrip = 64;
 /// Latency varies, so a ring that is just deep enough still stalls at times.
 constexpr double kRingOverlap = 12;
 /// A dependent launch gains only beside another kernel, and no published timing
@@ -58,11 +61,12 @@ private:
   }
   TileCycles timeGemmTile() const;
   double timeSplit() const;
+  double timePartials() const;
   double timeGemmSm(const TileCycles &tile) const;
   double timeRowsSm(TileCycles &tile) const;
   double timeMemory() const;
-  TimeBreakdown breakDown(const TileCycles &tile, double memory, double total,
-                          double clockMhz) const;
+  TimeBreakdown breakDown(const TileCycles &tile, double sm, double memory,
+                          double total, double clockMhz) const;
 
   const Demand &demand;
   const ModelConstants &card;
@@ -117,8 +121,15 @@ double Evaluation::timeSplit() const {
   return latency + demand.splitK * demand.splitBytes / card.portBytesPerCycle;
 }
 
+/// Writing the partials, and reading and merging them again.
+double Evaluation::timePartials() const {
+  return 2 * demand.partialBytes * gpu.clockMhz / (gpu.dramGBps * 1e3) +
+         demand.partialsPerSlot / kPartialsPerRoundTrip * latency;
+}
+
 double Evaluation::timeGemmSm(const TileCycles &tile) const {
-  double tail = timeSplit() + (demand.splitK - 1) * tile.scalar;
+  double tail =
+      timeSplit() + timePartials() + (demand.splitK - 1) * tile.scalar;
   double chain = tile.mainLoop + tile.epilogue;
   if (demand.alternates) {
     // Each main loop waits for the other one, and for its own last epilogue.
@@ -170,8 +181,9 @@ double Evaluation::timeMemory() const {
 }
 
 /// Hands out the `total` cycles of the kernel's body, certain causes first.
-TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double memory,
-                                    double total, double clockMhz) const {
+TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double sm,
+                                    double memory, double total,
+                                    double clockMhz) const {
   double left = total;
   auto take = [&](double cycles) {
     cycles = std::clamp(cycles, 0.0, left);
@@ -183,10 +195,12 @@ TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double memory,
   TimeBreakdown parts;
   parts.tensorUs = take(useful);
   // While memory is the limit, nothing else that is wasted costs any time.
-  parts.bandwidthUs = take(memory - useful);
-  parts.paddingUs = take(tiles * tile.tensor - std::max(useful, memory));
-  parts.idleUs =
-      take((total - memory * (memory > useful)) * (1 - tiles / tilesPerSm));
+  // Short of that, its queues still slow the SMs down.
+  double hidden = std::max(memory - useful, 0.0);
+  parts.bandwidthUs =
+      take(demand.hasGemm() ? std::max(hidden, total - sm) : hidden);
+  parts.paddingUs = take(tiles * tile.tensor - useful - hidden);
+  parts.idleUs = take((hidden > 0 ? left : sm) * (1 - tiles / tilesPerSm));
   bool isHidden =
       demand.hasGemm() && (demand.alternates || demand.blocksPerSm > 1);
   double exposed =
@@ -194,8 +208,7 @@ TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double memory,
                      tiles * std::max(tile.scalar - tile.mainLoop, 0.0) / 2
                : tiles * tile.scalar;
   parts.epilogueUs = take(exposed - (demand.hasGemm() ? 0 : memory));
-  parts.bandwidthUs +=
-      take(tiles * tile.bandwidth - memory * (memory > useful));
+  parts.bandwidthUs += take(tiles * tile.bandwidth - hidden);
   parts.latencyUs = take(left);
   return parts;
 }
@@ -216,7 +229,7 @@ CostEstimate Evaluation::run() const {
   estimate.clockRatio = 1 - card.throttleLoss * std::min(tensor / cycles, 1.0) *
                                 tensorUs / (tensorUs + card.throttleUs);
   double clockMhz = gpu.clockMhz * estimate.clockRatio;
-  estimate.parts = breakDown(tile, memory, cycles, clockMhz);
+  estimate.parts = breakDown(tile, sm, memory, cycles, clockMhz);
   estimate.parts.launchUs = card.launchUs + demand.hasGemm() * card.setupUs +
                             demand.clustered * card.clusterUs -
                             demand.dependentLaunch * kDependentLaunchGainUs;

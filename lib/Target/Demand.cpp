@@ -74,6 +74,7 @@ private:
   Demand::Epilogue countEpilogue() const;
   void addAccess(const AccessSummary &access, double share, double accumulators,
                  Demand::Epilogue &epilogue) const;
+  void countPartials(Demand &demand) const;
   double countRereadBytes(double concurrentTiles, double keptBytes) const;
 
   const KernelSummary &kernel;
@@ -156,7 +157,8 @@ void GemmCounter::addAccess(const AccessSummary &access, double share,
   double bytes = share * liveRows * liveColumns / accumulators * elementBytes;
   bool isVector = access.vectorAlongColumns * elementBytes >= kVectorBytes;
   bool isPair = access.vectorAlongColumns >= 2;
-  if (isVector && (access.isStore ? config.staged : config.prefetch)) {
+  if (isVector && elementBytes <= 2 &&
+      (access.isStore ? config.staged : config.prefetch)) {
     epilogue.issueCycles += 0.25 * elements / kLanes;
     epilogue.storeBytes += access.isStore * bytes;
     return;
@@ -191,6 +193,22 @@ Demand::Epilogue GemmCounter::countEpilogue() const {
                                     (section.combines > 0 ? 0.5 : 0));
   }
   return epilogue;
+}
+
+void GemmCounter::countPartials(Demand &demand) const {
+  // A partial is one or two floats.
+  constexpr double kPartialBytes = 6;
+  for (const SectionSummary &section : kernel.sections) {
+    double across =
+        ceilDiv(section.columns * section.getNumAccumulators(), tileN);
+    double down = tiles.rows;
+    demand.partialBytes += kPartialBytes * kernel.batch *
+                           (section.partialsOverColumns * across * kernel.rows +
+                            section.partialsOverRows * down * section.columns);
+    demand.partialsPerSlot = std::max({demand.partialsPerSlot,
+                                       section.partialsOverColumns ? across : 0,
+                                       section.partialsOverRows ? down : 0});
+  }
 }
 
 /// What DRAM sends again because L2 did not keep it. The tiles of a wave move
@@ -234,6 +252,7 @@ Demand GemmCounter::count() const {
   demand.heldStages = block.usesWgmma ? 2 : 1.5;
   demand.step = countStep();
   demand.epilogue = countEpilogue();
+  countPartials(demand);
   demand.splitK = config.splitK;
   demand.splitBytes = config.splitK > 1 ? tileM * tileN * sizeof(float) : 0;
 

@@ -102,6 +102,13 @@ TEST(CostModel, FewRowsSwapAndSplit) {
   EXPECT_GT(config.splitK, 1);
 }
 
+TEST(CostModel, PartialsCallForWiderTiles) {
+  KernelSummary kernel = getGemm(40, 5000, 64);
+  int plainWidth = kH100.findBest(kernel)->config.tileN;
+  kernel.sections[0].partialsOverColumns = 3;
+  EXPECT_GT(kH100.findBest(kernel)->config.tileN, plainWidth);
+}
+
 TEST(CostModel, ALargeCopyRunsNearTheDramRate) {
   KernelSummary kernel = getGemm(32768, 8192, 1);
   kernel.sections[0].rhs.clear();

@@ -179,6 +179,23 @@ TEST_F(TunerTest, AnInvalidEntryIsReplacedWhateverItsRank) {
   EXPECT_EQ(cache->lookup(entry.key)->entry->choice, entry.choice);
 }
 
+TEST_F(TunerTest, TheUnfusedPlanWinsIfItIsFasterAsAWhole) {
+  compile.fusion = CompileOptions::Fusion::Auto;
+  // Kernel by kernel, the fused plan looks better.
+  runner.getTimeUs = [](int, const Plan &plan, std::optional<size_t> launch) {
+    return launch ? 10.0 : 30.0 / plan.launches.size();
+  };
+  TuneReport report = tuneFile("linear.mlir", 1).value();
+  EXPECT_TRUE(report.rejections.empty());
+  EXPECT_TRUE(report.results.back().entry.choice.starts_with("none"));
+
+  FusedPlan plan =
+      FusedPlan::create(load("linear.mlir"),
+                        {.tuningCache = path, .requireTuned = true}, kGpu, {})
+          .value();
+  EXPECT_EQ(plan.getKernels().size(), 2u);
+}
+
 TEST_F(TunerTest, ANearTieKeepsTheModelsChoices) {
   compile.fusion = CompileOptions::Fusion::Auto;
   runner.getTimeUs = [](int run, const Plan &, auto) {

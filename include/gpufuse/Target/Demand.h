@@ -65,6 +65,11 @@ struct Demand {
   /// One part's accumulators, if the sum is split.
   double splitBytes = 0;
 
+  /// Partial reductions, and the most that a later kernel merges for one slot.
+  /// That work is charged here, since this kernel's tile decides it.
+  double partialBytes = 0;
+  double partialsPerSlot = 0;
+
   /// Of the whole launch. Useful cycles leave out padding.
   double usefulTensorCycles = 0;
   double l2Bytes = 0;
