@@ -31,7 +31,8 @@ LogicalResult lowerTosa(ModuleOp module) {
   ConversionTarget target(*module.getContext());
   target.markUnknownOpDynamicallyLegal(
       [](Operation *op) -> std::optional<bool> {
-        // Patterns make shapes too, which are dead once their users are lowered.
+        // Patterns make shapes too, which are dead once their users are
+        // lowered.
         if (isTosa(op) && !isa<tosa::ConstShapeOp>(op))
           return std::nullopt;
         return true;

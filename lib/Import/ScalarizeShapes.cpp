@@ -76,8 +76,9 @@ public:
     SmallVector<Value> elements;
     for (int64_t offset = 0; offset < type.getNumElements(); ++offset) {
       Value source = isReshape ? op->getOperand(0) : nullptr;
-      elements.push_back(source ? extract(source, getPoint(source, offset))
-                                : evaluate(generic, getPoint(op->getResult(0), offset)));
+      elements.push_back(
+          source ? extract(source, getPoint(source, offset))
+                 : evaluate(generic, getPoint(op->getResult(0), offset)));
     }
     op->replaceAllUsesWith(
         tensor::FromElementsOp::create(builder, type, elements));
@@ -86,8 +87,9 @@ public:
 
 private:
   static SmallVector<int64_t> getPoint(Value tensor, int64_t offset) {
-    return delinearize(offset, computeSuffixProduct(
-                                   cast<ShapedType>(tensor.getType()).getShape()));
+    return delinearize(
+        offset,
+        computeSuffixProduct(cast<ShapedType>(tensor.getType()).getShape()));
   }
 
   Value index(int64_t i) { return arith::ConstantIndexOp::create(builder, i); }
@@ -96,7 +98,8 @@ private:
     if (!isa<TensorType>(source.getType()))
       return source;
     return builder.createOrFold<tensor::ExtractOp>(
-        source, llvm::map_to_vector(point, [&](int64_t i) { return index(i); }));
+        source,
+        llvm::map_to_vector(point, [&](int64_t i) { return index(i); }));
   }
 
   Value evaluate(linalg::GenericOp generic, ArrayRef<int64_t> point) {
@@ -121,8 +124,8 @@ private:
       if (auto loop = dyn_cast<linalg::IndexOp>(nested))
         results = {index(point[loop.getDim()])};
       else if (condition)
-        results =
-            unroll(nested.getRegion(*condition ? 0 : 1).front(), point, mapping);
+        results = unroll(nested.getRegion(*condition ? 0 : 1).front(), point,
+                         mapping);
       else
         results = foldExactly(builder.clone(nested, mapping));
       mapping.map(nested.getResults(), results);
