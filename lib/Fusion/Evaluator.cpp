@@ -69,6 +69,9 @@ const Scalar *Evaluator::evaluateRead(const Scalar *read) {
     value = pool.bind(state.finish, {.row = read->offset});
   else if (state.home && state.after == kernel)
     value = evaluateHeld(read, *state.home);
+  if (!value && state.home && state.after == kernel &&
+      countDigits(read->offset) > kMaxOffsetDigits)
+    return refuse("its offsets have grown too long to fold any further");
   if (!value && node.is(Node::Kind::Pointwise))
     value = evaluate(node.body, {.row = read->offset});
   if (value)

@@ -24,6 +24,13 @@ SmallVector<NodeId> Node::getInputs() const {
   return {inputs.begin(), inputs.end()};
 }
 
+unsigned fusion::countDigits(const IndexExpr &offset) {
+  unsigned count = 0;
+  for (const IndexExpr::Term &term : offset.getTerms())
+    count += 1 + (term.nested ? countDigits(*term.nested) : 0);
+  return count;
+}
+
 NodeId Graph::add(Node node) {
   nodes.push_back(std::move(node));
   return nodes.size() - 1;
@@ -52,7 +59,7 @@ Type Graph::getStorageType(Type type) const {
 
 const Scalar *Graph::read(NodeId id, const IndexExpr &offset) const {
   const Node &node = nodes[id];
-  if (node.isView())
+  if (node.isView() && countDigits(node.body->offset) <= kMaxOffsetDigits)
     return pool.bind(node.body, {.row = offset});
   return pool.get({.kind = Scalar::Kind::Read,
                    .type = getComputeType(node.elementType),

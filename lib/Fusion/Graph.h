@@ -72,6 +72,12 @@ struct Node {
   SmallVector<NodeId> getInputs() const;
 };
 
+/// The number of digits in an offset, nested ones included. Each reshape that
+/// cuts across digits can double it, so an offset with more than
+/// `kMaxOffsetDigits` is not folded any further.
+unsigned countDigits(const IndexExpr &offset);
+inline constexpr unsigned kMaxOffsetDigits = 24;
+
 /// A use of a tensor by a foreign op or by the function's return.
 struct Export {
   NodeId node;

@@ -25,6 +25,8 @@ namespace {
 struct Ancestry {
   /// Reads, at the node's own coordinates, of homes in its last kernel.
   SmallVector<const Scalar *, 2> anchors;
+  /// Of the offsets at which it reads in the end, the one with most digits.
+  IndexExpr longest;
   unsigned ops = 0, fanOut = 0;
 };
 
@@ -83,9 +85,15 @@ void Planner::survey(NodeId id) {
       addAnchor(read);
   std::map<IndexExpr, unsigned> fanOuts;
   for (const Scalar *read : reads) {
-    if (!floats(read->node) || plan.nodes[read->node].finish)
-      continue;
+    bool isFolded = floats(read->node) && !plan.nodes[read->node].finish;
     const Ancestry &input = ancestries[read->node];
+    IndexExpr offset = isFolded
+                           ? input.longest.substitute({.row = read->offset})
+                           : read->offset;
+    if (countDigits(offset) > countDigits(ancestry.longest))
+      ancestry.longest = std::move(offset);
+    if (!isFolded)
+      continue;
     ancestry.ops = std::max(ancestry.ops, input.ops);
     fanOuts[read->offset] = std::max(fanOuts[read->offset], input.fanOut);
     for (const Scalar *anchor : input.anchors)
@@ -149,7 +157,8 @@ void Planner::visit(NodeId id) {
     return;
   if (node.is(Node::Kind::Reduction))
     return joiner.addPlainKernel(id);
-  if (ancestry.ops > kMaxFloatingOps || ancestry.fanOut > kMaxFanOut)
+  if (ancestry.ops > kMaxFloatingOps || ancestry.fanOut > kMaxFanOut ||
+      countDigits(ancestry.longest) > kMaxOffsetDigits)
     materialize(id,
                 "it ends a chain too long to compute again where it is used");
 }
