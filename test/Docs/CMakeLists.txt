@@ -1,0 +1,1 @@
+gpufuse_add_pytest(Docs test_manual.py)
