@@ -50,7 +50,9 @@ def test_it_stands_alone(tree):
 @pytest.mark.parametrize("library", ["runtime", "compiler"])
 def test_only_the_c_api_is_exported(tree, library):
     header = (tree / f"include/gpufuse/CAPI/{library.title()}.h").read_text()
-    symbols = run("nm", "--dynamic", "--defined-only", "--just-symbols", tree / f"lib/libgpufuse-{library}.so").split()
+    symbols = run(
+        "nm", "--dynamic", "--defined-only", "--just-symbols", tree / f"lib/libgpufuse-{library}.so"
+    ).split()
     assert set(symbols) == set(re.findall(r"\b(gpufuse[A-Z]\w+)\(", header))
 
 

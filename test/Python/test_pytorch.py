@@ -150,6 +150,15 @@ def test_a_size_that_no_tensor_has(reports):
     assert taken(reports) == [["aten.mm", "aten.mean"]]
 
 
+def test_equal_products_of_dynamic_sizes(reports):
+    def function(x, y):
+        return x.flatten(0, 1).T @ y.flatten(0, 1) / (x + y).shape[0]
+
+    x, y = torch.randn(3, 5, 16), torch.randn(3, 5, 16)
+    check(function, x, y, dynamic=True)
+    assert taken(reports) == [["aten.mm", "aten.div"]]
+
+
 def test_a_failed_compile_warns_once(reports):
     def function(x, w):
         return (x @ w).cumsum(0) @ w
