@@ -205,7 +205,8 @@ TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double sm,
       demand.hasGemm() && (demand.alternates || demand.blocksPerSm > 1);
   double exposed =
       isHidden ? std::min(tiles, 1.0) * tile.scalar +
-                     tiles * std::max(tile.scalar - tile.mainLoop, 0.0) / 2
+                     std::max(tiles - 1, 0.0) *
+                         (overlap(tile.mainLoop, tile.scalar) - tile.mainLoop)
                : tiles * tile.scalar;
   parts.epilogueUs = take(exposed - (demand.hasGemm() ? 0 : memory));
   parts.bandwidthUs += take(tiles * tile.bandwidth - hidden);

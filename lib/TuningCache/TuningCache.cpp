@@ -58,11 +58,11 @@ absl::Status createTables(Database &database) {
   const std::string statements[] = {
       absl::StrCat("PRAGMA application_id = ", kApplicationId),
       absl::StrCat("PRAGMA user_version = ", TuningCache::kFormatVersion),
-      "CREATE TABLE entries (id TEXT PRIMARY KEY, structure TEXT NOT NULL, "
-      "body TEXT NOT NULL, checksum TEXT NOT NULL) WITHOUT ROWID",
+      R"(CREATE TABLE entries (id TEXT PRIMARY KEY, structure TEXT NOT NULL,
+           body TEXT NOT NULL, checksum TEXT NOT NULL) WITHOUT ROWID)",
       "CREATE INDEX entries_by_structure ON entries (structure)",
-      "CREATE TABLE trials (id TEXT PRIMARY KEY, body TEXT NOT NULL, "
-      "checksum TEXT NOT NULL) WITHOUT ROWID"};
+      R"(CREATE TABLE trials (id TEXT PRIMARY KEY, body TEXT NOT NULL,
+           checksum TEXT NOT NULL) WITHOUT ROWID)"};
   for (const std::string &statement : statements)
     GPUFUSE_RETURN_IF_ERROR(database.execute(statement));
   return absl::OkStatus();
