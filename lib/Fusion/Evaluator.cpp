@@ -13,6 +13,8 @@ using Kind = Scalar::Kind;
 /// An epilogue is unrolled over a thread's accumulators, so a long one costs
 /// much compile time and instruction cache.
 constexpr unsigned kMaxEpilogueOps = 256, kMaxPlainOps = 1024;
+constexpr StringRef kIsFull =
+    "the kernel before it has as many ops as one should hold";
 constexpr unsigned kMaxAccumulators = 4;
 /// Tile widths come in steps of this many columns.
 constexpr int64_t kTileStep = 16;
@@ -36,6 +38,9 @@ const Scalar *Evaluator::evaluate(const Scalar *body,
     if (scalar.is(Kind::Gather) && plan.nodes[scalar.node].after >= kernel)
       return refuse("it gathers from a tensor that must be in memory first");
     size += scalar.is(Kind::Op);
+    // Stop early: reads at many offsets can multiply without bound.
+    if (section && size > kMaxPlainOps)
+      return refuse(kIsFull);
     scalar.offset = scalar.offset.substitute(coordinates);
     const Scalar *bound = pool.get(std::move(scalar));
     return bound->is(Kind::Read) ? evaluateRead(bound) : bound;
@@ -169,7 +174,7 @@ bool Evaluator::fits(TileDemand extra) {
   for (SectionId other : absorbed)
     total += plan.sections[other].size;
   if (size > 0 && total > (here.gemm ? kMaxEpilogueOps : kMaxPlainOps))
-    return refuse("the kernel before it has as many ops as one should hold");
+    return refuse(kIsFull);
   if (!here.gemm)
     return true;
 

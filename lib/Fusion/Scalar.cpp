@@ -60,15 +60,20 @@ bool ScalarPool::Hasher::isEqual(const Scalar *a, const Scalar *b) {
   return getFields(a) == getFields(b);
 }
 
-static size_t getHash(const Scalar &scalar) {
-  llvm::hash_code hash = llvm::hash_combine(
-      scalar.kind, scalar.type, scalar.node, scalar.number, scalar.name,
-      scalar.attribute, llvm::hash_combine_range(scalar.operands));
-  for (const IndexExpr::Term &term : scalar.offset.getTerms())
-    hash =
-        llvm::hash_combine(hash, term.stride.getFactor(),
-                           term.divisor.getFactor(), term.extent.getFactor());
+static size_t getHash(const IndexExpr &offset) {
+  size_t hash = 0;
+  for (const IndexExpr::Term &term : offset.getTerms())
+    hash = llvm::hash_combine(hash, term.stride.getFactor(),
+                              term.divisor.getFactor(), term.extent.getFactor(),
+                              term.nested ? getHash(*term.nested) : 0);
   return hash;
+}
+
+static size_t getHash(const Scalar &scalar) {
+  return llvm::hash_combine(scalar.kind, scalar.type, scalar.node,
+                            scalar.number, scalar.name, scalar.attribute,
+                            getHash(scalar.offset),
+                            llvm::hash_combine_range(scalar.operands));
 }
 
 static void deriveFacts(Scalar &scalar) {
