@@ -175,7 +175,8 @@ GpufuseError *gpufuseProgramGetResultShape(const GpufuseProgram *program,
       return absl::InvalidArgumentError(
           absl::StrCat("the program has no result ", result));
     const TensorSpec &spec = signature.results[result];
-    GPUFUSE_REQUIRE(shape, spec.shape.size());
+    size_t rank = spec.shape.size();
+    GPUFUSE_REQUIRE(shape, rank);
     GPUFUSE_ASSIGN_OR_RETURN(BoundCall bound,
                              bindCall({arguments, numArguments}));
     GPUFUSE_ASSIGN_OR_RETURN(SymbolValues symbols,
