@@ -87,6 +87,13 @@ NodeId fusion::addReduction(Graph &graph, BodyTranslator &translator,
     return graph.add(std::move(node));
   }
 
+  // A sum of products never rounds them, whether or not it suits tensor cores.
+  const Scalar *product = combiner->element->stripRounding();
+  bool sumsProducts = combiner->name == kAddF && product->is(kMulF);
+  if (const Scalar *rounded = combiner->element->getRounded();
+      sumsProducts && rounded &&
+      rounded->type == translator.getProductType(product))
+    combiner->element = product;
   node.body = pool.get({.kind = Kind::Reduce,
                         .type = init->type,
                         .operands = {combiner->element},
@@ -94,8 +101,7 @@ NodeId fusion::addReduction(Graph &graph, BodyTranslator &translator,
   bool addsInit = !isIdentity(init, combiner->kind);
   if (addsInit)
     node.elementType = init->type;
-  const Scalar *product = combiner->element->stripRounding();
-  if (combiner->name == kAddF && product->is(kMulF) && init->type.isF32())
+  if (sumsProducts && init->type.isF32())
     makeContraction(graph, node, product, translator.getProductType(product),
                     loop.reduced);
   IndexExpr offset = node.getOwnOffset();
