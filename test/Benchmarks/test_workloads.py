@@ -1,0 +1,34 @@
+"""The full-size workloads compile cleanly, within their launches."""
+
+import json
+import subprocess
+
+import pytest
+
+from benchmarks.support.paths import GPUFUSE, WORKLOADS
+from benchmarks.support.runtime import explain
+from benchmarks.support.sass import disassemble
+
+MAX_LAUNCHES = json.loads((WORKLOADS / "max_launches.json").read_text())
+
+
+@pytest.mark.parametrize("name", MAX_LAUNCHES)
+def test_compiles_to_hopper_kernels_with_no_spill(name, tmp_path):
+    source, target = WORKLOADS / f"{name}.mlir", ("--arch", "sm_90a")
+    for fusion in ("max", "auto"):
+        assert len(explain(source, *target, "--fusion", fusion)["launches"]) <= MAX_LAUNCHES[name]
+
+    command = [GPUFUSE, "compile", source, *target, "-o", tmp_path / "out.gpf"]
+    result = subprocess.run(
+        [*command, "--save-temps", tmp_path], capture_output=True, text=True, check=True
+    )
+    # Spills and ptxas's C75xx messages are warnings.
+    assert "warning" not in result.stderr
+    opcodes = {
+        instruction.opcode
+        for cubin in tmp_path.glob("*.cubin")
+        for instruction in disassemble(cubin).instructions
+    }
+    assert "UTMALDG" in opcodes
+    assert opcodes & {"HGMMA", "QGMMA"}
+    assert not opcodes & {"LDL", "STL"}
