@@ -55,6 +55,15 @@ function(gpufuse_tablegen target source output)
   target_sources(${target} PRIVATE "${output}")
 endfunction()
 
+# gpufuse_embed_text(<target> <file> <output.inc>)
+# Lets the target's sources include the file's text as a string literal.
+function(gpufuse_embed_text target file output)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  file(READ "${file}" text)
+  file(CONFIGURE OUTPUT ${output} CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
 # gpufuse_add_unittest(<Name> SOURCES ... LINK ...)
 # Declares the GoogleTest binary build/test/bin/<Name> and its CTest entry.
 function(gpufuse_add_unittest name)

@@ -18,18 +18,27 @@ list(GET packages 1 tvm_ffi_package)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_package}/cmake" NO_DEFAULT_PATH)
 
-nanobind_add_module(gpufuse-python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN gpufuse NOMINSIZE
-  native/Arrays.cpp native/Module.cpp)
-target_include_directories(gpufuse-python SYSTEM BEFORE PRIVATE "${tvm_ffi_package}/include")
-target_link_libraries(gpufuse-python PRIVATE gpufuse::compiler)
-target_link_options(gpufuse-python PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map")
+function(add_extension target folder)
+  nanobind_add_module(${target} ${ARGN} NB_SUPPRESS_WARNINGS NB_DOMAIN gpufuse NOMINSIZE
+    native/Arrays.cpp native/Module.cpp)
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE "${tvm_ffi_package}/include")
+  target_link_libraries(${target} PRIVATE gpufuse::compiler)
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _native
+    LIBRARY_OUTPUT_DIRECTORY "${folder}" INSTALL_RPATH "$ORIGIN/lib")
+endfunction()
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/gpufuse")
-set_target_properties(gpufuse-python PROPERTIES OUTPUT_NAME _native
-  LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+add_extension(gpufuse-python "${package}" NB_STATIC)
 if(SKBUILD)
   install(TARGETS gpufuse-python DESTINATION . COMPONENT python)
+else()
+  # The GPU kit runs under whichever Python it finds, so its extension has the
+  # stable ABI. It leaves the rest to the package nanobind-backend.
+  add_extension(gpufuse-python-abi3 "${CMAKE_CURRENT_BINARY_DIR}/abi3"
+    BACKEND_MODULE nanobind_backend)
+  install(TARGETS gpufuse-python-abi3 DESTINATION . COMPONENT kit EXCLUDE_FROM_ALL)
 endif()
 
 file(MAKE_DIRECTORY "${package}")

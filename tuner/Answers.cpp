@@ -47,13 +47,16 @@ static std::optional<int64_t> findWrongRun(const HostTensor &actual,
   return std::nullopt;
 }
 
-absl::Status AnswerChecker::check(const Program &program,
-                                  std::span<const int64_t> symbols,
-                                  std::vector<HostTensor> results,
-                                  const Reference &reference) {
+absl::Status AnswerChecker::runAndCheck(TrialRunner &runner,
+                                        const Program &program,
+                                        std::span<const int64_t> symbols,
+                                        const Reference &reference) {
+  GPUFUSE_ASSIGN_OR_RETURN(uint64_t checksum, runner.run(program, symbols));
   // Configurations that sum in the same order give the same bits.
-  if (witness == results)
+  if (passed.contains(checksum))
     return absl::OkStatus();
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results,
+                           runner.downloadResults());
   if (!arguments) {
     GPUFUSE_ASSIGN_OR_RETURN(arguments, drawTrialArguments(program, symbols));
   }
@@ -63,15 +66,14 @@ absl::Status AnswerChecker::check(const Program &program,
     return absl::InternalError(
         "its answer is wrong: " +
         error.substr(0, error.find_last_not_of('\n') + 1));
-  if (!witness) {
-    witness = std::move(results);
-    return absl::OkStatus();
-  }
-  for (size_t i = 0; i < results.size(); ++i)
+  for (size_t i = 0; witness && i < results.size(); ++i)
     if (std::optional<int64_t> start = findWrongRun(results[i], (*witness)[i]))
       return absl::InternalError(absl::StrCat(
           "its answer is wrong: result ", i,
           " differs from the first candidate's near element ", *start));
+  if (!witness)
+    witness = std::move(results);
+  passed.insert(checksum);
   return absl::OkStatus();
 }
 

@@ -3,10 +3,10 @@
 #ifndef GPUFUSE_TUNER_ANSWERS_H
 #define GPUFUSE_TUNER_ANSWERS_H
 
-#include "gpufuse/Runtime/Program.h"
-#include "gpufuse/Support/HostTensor.h"
+#include "gpufuse/Tuner/Worker.h"
 
 #include <functional>
+#include <set>
 
 namespace gpufuse {
 
@@ -14,7 +14,8 @@ namespace gpufuse {
 ///
 /// The float64 reference is exact, but covers only samples of a large result.
 /// So each result is also compared in full, and loosely, with the first that
-/// passed. That finds a wrong tile wherever it is.
+/// passed. That finds a wrong tile wherever it is. Most candidates give bits
+/// that have passed before, and their results never leave the device.
 class AnswerChecker {
 public:
   /// Gives the empty string if the results are right.
@@ -22,10 +23,10 @@ public:
       std::span<const HostTensor> arguments,
       std::span<const HostTensor> results, int64_t workLimit)>;
 
-  /// `results` are those of a rig's arguments.
-  absl::Status check(const Program &program, std::span<const int64_t> symbols,
-                     std::vector<HostTensor> results,
-                     const Reference &reference);
+  /// Runs the program, and fails unless its results are right.
+  absl::Status runAndCheck(TrialRunner &runner, const Program &program,
+                           std::span<const int64_t> symbols,
+                           const Reference &reference);
 
   /// Stops comparing with earlier results, for programs that may round in other
   /// places.
@@ -34,6 +35,8 @@ public:
 private:
   std::optional<std::vector<HostTensor>> arguments;
   std::optional<std::vector<HostTensor>> witness;
+  /// The checksums of the results that were right.
+  std::set<uint64_t> passed;
 };
 
 } // namespace gpufuse

@@ -7,7 +7,8 @@ target_link_libraries(GpufuseSearch PUBLIC GpufuseTarget GpufuseTuningCache)
 gpufuse_add_layer(Tuner
   SOURCES
     # Measuring
-    Channel.cpp Cupti.cpp CuptiLibrary.cpp Nvml.cpp Rig.cpp Worker.cpp
+    Channel.cpp Cupti.cpp CuptiLibrary.cpp EventTimer.cpp Instruments.cpp
+    Metrics.cpp Nvml.cpp Rig.cpp TimestampTimer.cpp TrialBuffers.cpp Worker.cpp
     # Tuning
     Answers.cpp Session.cpp TrialLog.cpp TuneKernel.cpp TunePlan.cpp
     # Reporting
@@ -15,3 +16,5 @@ gpufuse_add_layer(Tuner
     TuneText.cpp
   LAYERS Support Target Runtime TuningCache Compiler
   LINK GpufuseSearch)
+gpufuse_embed_text(GpufuseTuner "${CMAKE_CURRENT_SOURCE_DIR}/Instruments.ptx"
+  Instruments.inc)

@@ -23,7 +23,9 @@ constexpr CounterField kFields[] = {
     {"stall_barrier", &Counters::stallBarrier},
     {"stall_math_pipe", &Counters::stallMathPipe},
     {"stall_memory_queue", &Counters::stallMemoryQueue},
-    {"stall_dependency", &Counters::stallDependency}};
+    {"stall_dependency", &Counters::stallDependency},
+    {"stall_wgmma", &Counters::stallWgmma},
+    {"tensor_flops", &Counters::tensorFlops}};
 
 /// The most that DRAM delivers of its datasheet rate, and that an epilogue uses
 /// of its issue slots.
@@ -32,11 +34,16 @@ constexpr double kIssueCeiling = 0.7;
 /// The issue slots that a main loop uses for each cycle of tensor work.
 constexpr double kWgmmaLoopIssue = 0.1;
 constexpr double kMmaLoopIssue = 0.25;
-/// A kernel with this share of useful tensor work has little left to gain.
-constexpr double kTensorBoundShare = 0.65;
+/// A unit that works at its full rate for this share of the time is the limit.
+constexpr double kLimitingShare = 0.75;
 
 double orElse(double value, double fallback) {
   return std::isnan(value) ? fallback : value;
+}
+
+/// 0 if the bytes are not known.
+double getDramUs(double bytes, const Gpu &gpu) {
+  return orElse(bytes, 0) / (kDramCeiling * gpu.dramGBps * 1e3);
 }
 
 } // namespace
@@ -44,7 +51,7 @@ double orElse(double value, double fallback) {
 std::span<const CounterField> getCounterFields() { return kFields; }
 
 bool Counters::canExplainTime() const {
-  return std::isfinite(tensorActivity + smActivity + dramBytes);
+  return std::isfinite(tensorActivity + smActivity);
 }
 
 std::string_view Counters::getTopStall() const {
@@ -54,12 +61,18 @@ std::string_view Counters::getTopStall() const {
       {stallBarrier, "barrier"},
       {stallMathPipe, "math pipe"},
       {stallMemoryQueue, "memory queue"},
-      {stallDependency, "dependency"}};
+      {stallDependency, "dependency"},
+      {stallWgmma, "wgmma"}};
   std::pair<double, std::string_view> top;
   for (const auto &stall : stalls)
     if (stall.first > top.first)
       top = stall;
   return top.second;
+}
+
+std::string Measurement::getTimer(bool hasCounters) const {
+  std::string name = timeSource == TimeSource::Events ? "events" : "timestamps";
+  return hasCounters ? name + "+cupti" : name;
 }
 
 Performance getPerformance(const Measurement &measurement, double flops) {
@@ -97,13 +110,12 @@ TimeBreakdown splitTime(const Measurement &measurement, double usefulTensorUs,
   };
   double busiest = orElse(counters.busiestSmActivity, 1);
   double clockRatio = orElse(counters.clockMhz / gpu.clockMhz, 1);
-  double dramUs = counters.dramBytes / (kDramCeiling * gpu.dramGBps * 1e3);
 
   TimeBreakdown parts;
   parts.launchUs = take(total * (1 - busiest));
   parts.tensorUs = take(usefulTensorUs / clockRatio);
   // While DRAM is the limit, nothing else that is wasted costs any time.
-  parts.bandwidthUs = take(dramUs - parts.tensorUs);
+  parts.bandwidthUs = take(getDramUs(counters.dramBytes, gpu) - parts.tensorUs);
   parts.paddingUs = take(total * counters.tensorActivity - parts.tensorUs -
                          parts.bandwidthUs);
   parts.idleUs = take(total * (busiest - counters.smActivity));
@@ -117,20 +129,22 @@ TimeBreakdown splitTime(const Measurement &measurement, double usefulTensorUs,
   return parts;
 }
 
-Bottleneck findBottleneck(const TimeBreakdown &parts) {
+Bottleneck findBottleneck(const TimeBreakdown &parts, double dramBytes,
+                          const Gpu &gpu) {
   const std::pair<double, Bottleneck> losses[] = {
-      {parts.bandwidthUs, Bottleneck::Bandwidth},
       {parts.idleUs, Bottleneck::IdleSms},
       {parts.epilogueUs, Bottleneck::Epilogue},
       {parts.latencyUs, Bottleneck::Latency},
       {parts.paddingUs, Bottleneck::Padding},
       {parts.launchUs, Bottleneck::Launch}};
-  double total = parts.tensorUs;
+  double total = parts.tensorUs + parts.bandwidthUs;
   for (const auto &loss : losses)
     total += loss.first;
-  if (parts.tensorUs > kTensorBoundShare * total)
-    return Bottleneck::TensorCores;
-  return std::ranges::max(losses).second;
+  auto [busyUs, unit] =
+      std::max(std::pair(parts.tensorUs, Bottleneck::TensorCores),
+               std::pair(getDramUs(dramBytes, gpu), Bottleneck::Bandwidth));
+  return busyUs > kLimitingShare * total ? unit
+                                         : std::ranges::max(losses).second;
 }
 
 std::string_view getName(Bottleneck bottleneck) {

@@ -8,53 +8,17 @@
 #include "gpufuse/Tuner/Cupti.h"
 
 #include "CuptiLibrary.h"
+#include "Metrics.h"
 
 #include "gpufuse/Support/Status.h"
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include <algorithm>
-#include <cmath>
+#include <set>
 
 namespace gpufuse {
 namespace {
-
-/// Positions in kMetrics.
-enum Metric : uint8_t {
-  kDurationNs,
-  kElapsedCycles,
-  kActiveCycles,
-  kMostActiveCycles,
-  kTensorPercent,
-  kIssuePercent,
-  kOccupancyPercent,
-  kDramBytes,
-  kL2Bytes,
-  kL2HitPercent,
-  kFirstStall,
-};
-
-#define GPUFUSE_STALL(reason)                                                  \
-  "smsp__average_warps_issue_stalled_" reason "_per_issue_active.ratio"
-constexpr const char *kMetrics[] = {
-    "gpu__time_duration.sum",
-    "sm__cycles_elapsed.avg",
-    "sm__cycles_active.avg",
-    "sm__cycles_active.max",
-    "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-    "sm__issue_active.avg.pct_of_peak_sustained_elapsed",
-    "sm__warps_active.avg.pct_of_peak_sustained_active",
-    "dram__bytes.sum",
-    "lts__t_bytes.sum",
-    "lts__t_sector_hit_rate.pct",
-    GPUFUSE_STALL("long_scoreboard"),
-    GPUFUSE_STALL("short_scoreboard"),
-    GPUFUSE_STALL("barrier"),
-    GPUFUSE_STALL("math_pipe_throttle"),
-    GPUFUSE_STALL("mio_throttle"),
-    GPUFUSE_STALL("wait")};
-#undef GPUFUSE_STALL
 
 /// Far more than the metrics need. It ends the loop if CUPTI never does.
 constexpr int kMaxPasses = 32;
@@ -62,35 +26,8 @@ constexpr int kMaxPasses = 32;
 using Image = std::vector<uint8_t>;
 
 /// CUPTI's signatures lack a const, though it only reads the names.
-const char **getNames(std::span<const char *const> metrics) {
-  return const_cast<const char **>(metrics.data());
-}
-
-/// A range lasts from its push to its pop, which is longer than its kernel. So
-/// cycles are taken as shares of the time that the kernel took unprofiled.
-absl::StatusOr<Counters> toCounters(std::span<const double> values,
-                                    double timeUs) {
-  if (!(values[kDurationNs] > 0 && values[kElapsedCycles] > 0 &&
-        values[kActiveCycles] > 0))
-    return absl::UnavailableError("CUPTI counted no cycles");
-  double clockMhz = 1e3 * values[kElapsedCycles] / values[kDurationNs];
-  double cycles = std::max(timeUs * clockMhz, values[kMostActiveCycles]);
-  double percentOfRange = values[kElapsedCycles] / cycles / 100;
-  return Counters{.tensorActivity = values[kTensorPercent] * percentOfRange,
-                  .smActivity = values[kActiveCycles] / cycles,
-                  .busiestSmActivity = values[kMostActiveCycles] / cycles,
-                  .issueActivity = values[kIssuePercent] * percentOfRange,
-                  .occupancy = values[kOccupancyPercent] / 100,
-                  .dramBytes = values[kDramBytes],
-                  .l2Bytes = values[kL2Bytes],
-                  .l2HitRate = values[kL2HitPercent] / 100,
-                  .clockMhz = clockMhz,
-                  .stallGlobalMemory = values[kFirstStall],
-                  .stallSharedMemory = values[kFirstStall + 1],
-                  .stallBarrier = values[kFirstStall + 2],
-                  .stallMathPipe = values[kFirstStall + 3],
-                  .stallMemoryQueue = values[kFirstStall + 4],
-                  .stallDependency = values[kFirstStall + 5]};
+const char **getNames(const MetricSet &metrics) {
+  return const_cast<const char **>(metrics.getNames().data());
 }
 
 /// The half of CUPTI that needs no device: it schedules metrics into passes,
@@ -106,54 +43,72 @@ public:
       cupti.cuptiProfilerHostDeinitialize(&params);
   }
 
-  /// Returns the configuration image.
-  absl::StatusOr<Image> configure(const char *chip, Image available,
-                                  std::span<const char *const> metrics) {
+  /// Chooses the metrics, and returns the configuration image.
+  absl::StatusOr<Image> configure(const char *chip, Image available) {
     availability = std::move(available);
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_Initialize_Params, initialize);
     initialize.profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER;
     initialize.pChipName = chip;
     initialize.pCounterAvailabilityImage =
         availability.empty() ? nullptr : availability.data();
-    GPUFUSE_CUPTI(cupti, cuptiProfilerHostInitialize, initialize);
+    GPUFUSE_CUPTI(cupti, cuptiProfilerHostInitialize, &initialize);
     object = initialize.pHostObject;
+    // Adding a metric that the chip lacks would spoil the object, so ask first.
+    GPUFUSE_ASSIGN_OR_RETURN(std::set<std::string> known, listBaseMetrics());
+    metrics = MetricSet(known);
 
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_ConfigAddMetrics_Params, add);
     add.pHostObject = object;
     add.ppMetricNames = getNames(metrics);
-    add.numMetrics = metrics.size();
-    GPUFUSE_CUPTI(cupti, cuptiProfilerHostConfigAddMetrics, add);
+    add.numMetrics = metrics.getNames().size();
+    GPUFUSE_CUPTI(cupti, cuptiProfilerHostConfigAddMetrics, &add);
 
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_GetConfigImageSize_Params, size);
     size.pHostObject = object;
-    GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetConfigImageSize, size);
+    GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetConfigImageSize, &size);
     Image image(size.configImageSize);
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_GetConfigImage_Params, get);
     get.pHostObject = object;
     get.configImageSize = image.size();
     get.pConfigImage = image.data();
-    GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetConfigImage, get);
+    GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetConfigImage, &get);
     return image;
   }
 
+  const MetricSet &getMetrics() const { return metrics; }
+
   absl::StatusOr<Counters> evaluate(const Image &data, size_t range,
-                                    double timeUs) const {
-    std::vector<double> values(std::size(kMetrics), Counters::kUnknown);
+                                    const TimedKernel &timed) const {
+    std::vector<double> values(metrics.getNames().size(), Counters::kUnknown);
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_EvaluateToGpuValues_Params,
                          params);
     params.pHostObject = object;
     params.pCounterDataImage = data.data();
     params.counterDataImageSize = data.size();
     params.rangeIndex = range;
-    params.ppMetricNames = getNames(kMetrics);
+    params.ppMetricNames = getNames(metrics);
     params.numMetrics = values.size();
     params.pMetricValues = values.data();
-    GPUFUSE_CUPTI(cupti, cuptiProfilerHostEvaluateToGpuValues, params);
-    return toCounters(values, timeUs);
+    GPUFUSE_CUPTI(cupti, cuptiProfilerHostEvaluateToGpuValues, &params);
+    return metrics.interpret(values, timed);
   }
 
 private:
+  absl::StatusOr<std::set<std::string>> listBaseMetrics() const {
+    std::set<std::string> names;
+    for (auto type : {CUPTI_METRIC_TYPE_COUNTER, CUPTI_METRIC_TYPE_RATIO}) {
+      GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_GetBaseMetrics_Params, params);
+      params.pHostObject = object;
+      params.metricType = type;
+      GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetBaseMetrics, &params);
+      names.insert(params.ppMetricNames,
+                   params.ppMetricNames + params.numMetrics);
+    }
+    return names;
+  }
+
   const CuptiLibrary &cupti;
+  MetricSet metrics;
   /// CUPTI does not say that it makes a copy.
   Image availability;
   CUpti_Profiler_Host_Object *object = nullptr;
@@ -172,7 +127,8 @@ public:
       cupti.cuptiRangeProfilerDisable(&params);
   }
 
-  absl::Status enable(CUcontext context, const Image &config);
+  absl::Status enable(CUcontext context, const MetricSet &metrics,
+                      const Image &config);
   /// Returns whether that was the last pass.
   absl::StatusOr<bool>
   countPass(absl::FunctionRef<absl::Status(RangeRecorder)> runPass);
@@ -188,19 +144,20 @@ private:
   Image data;
 };
 
-absl::Status RangeProfiler::enable(CUcontext context, const Image &config) {
+absl::Status RangeProfiler::enable(CUcontext context, const MetricSet &metrics,
+                                   const Image &config) {
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_Enable_Params, enable);
   enable.ctx = context;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerEnable, enable);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerEnable, &enable);
   object = enable.pRangeProfilerObject;
 
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_GetCounterDataSize_Params, size);
   size.pRangeProfilerObject = object;
-  size.pMetricNames = getNames(kMetrics);
-  size.numMetrics = std::size(kMetrics);
+  size.pMetricNames = getNames(metrics);
+  size.numMetrics = metrics.getNames().size();
   size.maxNumOfRanges = ranges;
   size.maxNumRangeTreeNodes = ranges;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerGetCounterDataSize, size);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerGetCounterDataSize, &size);
   data.resize(size.counterDataSize);
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_CounterDataImage_Initialize_Params,
                        initialize);
@@ -208,7 +165,7 @@ absl::Status RangeProfiler::enable(CUcontext context, const Image &config) {
   initialize.counterDataSize = data.size();
   initialize.pCounterData = data.data();
   GPUFUSE_CUPTI(cupti, cuptiRangeProfilerCounterDataImageInitialize,
-                initialize);
+                &initialize);
 
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_SetConfig_Params, set);
   set.pRangeProfilerObject = object;
@@ -220,7 +177,7 @@ absl::Status RangeProfiler::enable(CUcontext context, const Image &config) {
   set.replayMode = CUPTI_UserReplay;
   set.maxRangesPerPass = ranges;
   set.numNestingLevels = set.minNestingLevel = set.targetNestingLevel = 1;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerSetConfig, set);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerSetConfig, &set);
   return absl::OkStatus();
 }
 
@@ -229,11 +186,11 @@ absl::Status RangeProfiler::countRange(const std::string &name,
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_PushRange_Params, push);
   push.pRangeProfilerObject = object;
   push.pRangeName = name.c_str();
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerPushRange, push);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerPushRange, &push);
   absl::Status status = enqueue();
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_PopRange_Params, pop);
   pop.pRangeProfilerObject = object;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerPopRange, pop);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerPopRange, &pop);
   return status;
 }
 
@@ -241,7 +198,7 @@ absl::StatusOr<bool> RangeProfiler::countPass(
     absl::FunctionRef<absl::Status(RangeRecorder)> runPass) {
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_Start_Params, start);
   start.pRangeProfilerObject = object;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerStart, start);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerStart, &start);
   int range = 0;
   absl::Status status = runPass([&](Action enqueue) {
     return countRange(absl::StrCat("launch", range++), enqueue);
@@ -258,11 +215,11 @@ absl::StatusOr<bool> RangeProfiler::countPass(
 absl::Status RangeProfiler::decode() {
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_DecodeData_Params, decode);
   decode.pRangeProfilerObject = object;
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerDecodeData, decode);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerDecodeData, &decode);
   GPUFUSE_CUPTI_PARAMS(CUpti_RangeProfiler_GetCounterDataInfo_Params, info);
   info.pCounterDataImage = data.data();
   info.counterDataImageSize = data.size();
-  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerGetCounterDataInfo, info);
+  GPUFUSE_CUPTI(cupti, cuptiRangeProfilerGetCounterDataInfo, &info);
   if (decode.numOfRangeDropped == 0 && info.numTotalRanges == ranges)
     return absl::OkStatus();
   return absl::UnavailableError(
@@ -274,7 +231,7 @@ absl::Status checkSupport(const CuptiLibrary &cupti, int device) {
   GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_DeviceSupported_Params, params);
   params.cuDevice = device;
   params.api = CUPTI_PROFILER_RANGE_PROFILING;
-  GPUFUSE_CUPTI(cupti, cuptiProfilerDeviceSupported, params);
+  GPUFUSE_CUPTI(cupti, cuptiProfilerDeviceSupported, &params);
   if (params.isSupported == CUPTI_PROFILER_CONFIGURATION_SUPPORTED)
     return absl::OkStatus();
   const std::pair<CUpti_Profiler_Support_Level, const char *> obstacles[] = {
@@ -297,41 +254,40 @@ absl::StatusOr<Image> configureFor(const CuptiLibrary &cupti, int device,
   GPUFUSE_RETURN_IF_ERROR(checkSupport(cupti, device));
   GPUFUSE_CUPTI_PARAMS(CUpti_Device_GetChipName_Params, chip);
   chip.deviceIndex = device;
-  GPUFUSE_CUPTI(cupti, cuptiDeviceGetChipName, chip);
+  GPUFUSE_CUPTI(cupti, cuptiDeviceGetChipName, &chip);
 
   // The first call gives the size.
   GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_GetCounterAvailability_Params, params);
   params.ctx = context;
-  GPUFUSE_CUPTI(cupti, cuptiProfilerGetCounterAvailability, params);
+  GPUFUSE_CUPTI(cupti, cuptiProfilerGetCounterAvailability, &params);
   Image availability(params.counterAvailabilityImageSize);
   params.pCounterAvailabilityImage = availability.data();
-  GPUFUSE_CUPTI(cupti, cuptiProfilerGetCounterAvailability, params);
-  return host.configure(chip.pChipName, std::move(availability), kMetrics);
+  GPUFUSE_CUPTI(cupti, cuptiProfilerGetCounterAvailability, &params);
+  return host.configure(chip.pChipName, std::move(availability));
 }
 
 } // namespace
 
-std::span<const char *const> getMetricNames() { return kMetrics; }
-
-absl::StatusOr<int> countPasses(const std::string &chip,
-                                std::span<const char *const> metrics) {
+absl::StatusOr<CountingPlan> planCounting(const std::string &chip) {
   GPUFUSE_ASSIGN_OR_RETURN(CuptiLibrary cupti, CuptiLibrary::open());
   Host host(cupti);
-  GPUFUSE_ASSIGN_OR_RETURN(Image config,
-                           host.configure(chip.c_str(), {}, metrics));
+  GPUFUSE_ASSIGN_OR_RETURN(Image config, host.configure(chip.c_str(), {}));
   GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Host_GetNumOfPasses_Params, params);
   params.configImageSize = config.size();
   params.pConfigImage = config.data();
-  GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetNumOfPasses, params);
-  return static_cast<int>(params.numOfPasses);
+  GPUFUSE_CUPTI(cupti, cuptiProfilerHostGetNumOfPasses, &params);
+  std::span<const char *const> names = host.getMetrics().getNames();
+  return CountingPlan{{names.begin(), names.end()},
+                      static_cast<int>(params.numOfPasses)};
 }
 
 absl::StatusOr<std::vector<Counters>>
-collectCounters(int device, CUcontext context, std::span<const double> timesUs,
+collectCounters(int device, CUcontext context,
+                std::span<const TimedKernel> timed,
                 absl::FunctionRef<absl::Status(RangeRecorder)> runPass) {
   GPUFUSE_ASSIGN_OR_RETURN(CuptiLibrary cupti, CuptiLibrary::open());
   GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Initialize_Params, initialize);
-  GPUFUSE_CUPTI(cupti, cuptiProfilerInitialize, initialize);
+  GPUFUSE_CUPTI(cupti, cuptiProfilerInitialize, &initialize);
   absl::Cleanup deinitialize = [&] {
     GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_DeInitialize_Params, params);
     cupti.cuptiProfilerDeInitialize(&params);
@@ -340,8 +296,8 @@ collectCounters(int device, CUcontext context, std::span<const double> timesUs,
   Host host(cupti);
   GPUFUSE_ASSIGN_OR_RETURN(Image config,
                            configureFor(cupti, device, context, host));
-  RangeProfiler profiler(cupti, timesUs.size());
-  GPUFUSE_RETURN_IF_ERROR(profiler.enable(context, config));
+  RangeProfiler profiler(cupti, timed.size());
+  GPUFUSE_RETURN_IF_ERROR(profiler.enable(context, host.getMetrics(), config));
   bool isDone = false;
   for (int pass = 0; !isDone; ++pass) {
     if (pass == kMaxPasses)
@@ -350,11 +306,11 @@ collectCounters(int device, CUcontext context, std::span<const double> timesUs,
   }
   GPUFUSE_RETURN_IF_ERROR(profiler.decode());
 
-  std::vector<Counters> counters(timesUs.size());
+  std::vector<Counters> counters(timed.size());
   for (size_t range = 0; range < counters.size(); ++range) {
     GPUFUSE_ASSIGN_OR_RETURN(
         counters[range],
-        host.evaluate(profiler.getData(), range, timesUs[range]));
+        host.evaluate(profiler.getData(), range, timed[range]));
   }
   return counters;
 }

@@ -5,12 +5,20 @@
 
 #include "absl/status/statusor.h"
 
+#include <cupti_activity.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
 #define GPUFUSE_CUPTI_FUNCTIONS(X)                                             \
   X(cuptiGetResultString)                                                      \
+  X(cuptiActivityRegisterCallbacks)                                            \
+  X(cuptiActivityEnable)                                                       \
+  X(cuptiActivityDisable)                                                      \
+  X(cuptiActivityFlushAll)                                                     \
+  X(cuptiActivityGetNextRecord)                                                \
+  X(cuptiActivityPushExternalCorrelationId)                                    \
+  X(cuptiActivityPopExternalCorrelationId)                                     \
   X(cuptiDeviceGetChipName)                                                    \
   X(cuptiProfilerInitialize)                                                   \
   X(cuptiProfilerDeInitialize)                                                 \
@@ -18,6 +26,7 @@
   X(cuptiProfilerGetCounterAvailability)                                       \
   X(cuptiProfilerHostInitialize)                                               \
   X(cuptiProfilerHostDeinitialize)                                             \
+  X(cuptiProfilerHostGetBaseMetrics)                                           \
   X(cuptiProfilerHostConfigAddMetrics)                                         \
   X(cuptiProfilerHostGetConfigImageSize)                                       \
   X(cuptiProfilerHostGetConfigImage)                                           \
@@ -40,8 +49,9 @@
   Type name = {.structSize = Type##_STRUCT_SIZE}
 
 /// Calls a CUPTI function, and returns from the enclosing one if that fails.
-#define GPUFUSE_CUPTI(cupti, function, params)                                 \
-  GPUFUSE_RETURN_IF_ERROR((cupti).check((cupti).function(&(params)), #function))
+#define GPUFUSE_CUPTI(cupti, function, ...)                                    \
+  GPUFUSE_RETURN_IF_ERROR(                                                     \
+      (cupti).check((cupti).function(__VA_ARGS__), #function))
 
 namespace gpufuse {
 

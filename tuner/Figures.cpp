@@ -21,6 +21,12 @@ constexpr Figure kFigures[] = {
     {"flops_per_s", "TFLOP/s", "Useful tensor FLOP a second", 1e-12, "",
      &PlanProfile::source,
      [](Row row, const Gpu &) { return 1e6 * row.flops / row.timeUs; }},
+    {"counted_flops_per_s", "counted",
+     "Tensor FLOP a second as the hardware counts them, with padding", 1e-12,
+     "", &PlanProfile::counterSource,
+     [](Row row, const Gpu &) {
+       return 1e6 * row.counters.tensorFlops / row.timeUs;
+     }},
     {"mfu", "MFU", "Useful FLOP/s over the datasheet's peak", 100, "%",
      &PlanProfile::source,
      [](Row row, const Gpu &) { return row.peakUs / row.timeUs; }},
@@ -118,11 +124,12 @@ std::vector<std::string> getFindings(const Profile &profile) {
   const ProfileRow &longest =
       *std::ranges::max_element(plan.launches, {}, &ProfileRow::timeUs);
   std::string bottleneck =
-      "Bottleneck: " + std::string(total.getBottleneck()) + ".";
+      "Bottleneck: " + std::string(total.getBottleneck(*profile.gpu)) + ".";
   if (plan.launches.size() > 1)
-    absl::StrAppendFormat(
-        &bottleneck, " The longest kernel, %s, is limited by %s.",
-        escapeControls(longest.name), std::string(longest.getBottleneck()));
+    absl::StrAppendFormat(&bottleneck,
+                          " The longest kernel, %s, is limited by %s.",
+                          escapeControls(longest.name),
+                          std::string(longest.getBottleneck(*profile.gpu)));
   if (std::string_view stall = longest.counters.getTopStall(); !stall.empty())
     bottleneck += " Its commonest stall is on " + std::string(stall) + ".";
   findings.push_back(bottleneck);
@@ -132,6 +139,8 @@ std::vector<std::string> getFindings(const Profile &profile) {
         absl::StrFormat("Fused: %s. Unfused: %s. Fusion gives %.2fx.",
                         describe(plan), describe(*profile.unfused),
                         profile.unfused->total.timeUs / total.timeUs));
+  if (!profile.gpu->isListed)
+    findings.push_back("Note: " + profile.gpu->describeGuess() + ".");
   for (const std::string &note : plan.notes)
     findings.push_back("Note: " + note + ".");
   return findings;

@@ -33,7 +33,7 @@ Json toJson(const ProfileRow &row, const PlanProfile &plan, const Gpu &gpu) {
   json["flops"] = row.flops;
   for (const Figure &figure : getFigures())
     json[figure.name] = figure.get(row, gpu);
-  json["bottleneck"] = row.getBottleneck();
+  json["bottleneck"] = row.getBottleneck(gpu);
   for (const Part &part : getParts())
     json["parts_us"][part.name] = part.getUs(row);
   for (const CounterField &field : getCounterFields())
@@ -68,6 +68,7 @@ std::string renderJson(const Profile &profile) {
   Json json = {{"program", profile.program},
                {"gpu", gpu.name},
                {"model", CostModel::isFitted(gpu) ? "fitted" : "datasheet"},
+               {"peak_is_guessed", !gpu.isListed},
                {"symbols", profile.symbols}};
   json.update(toJson(profile.plan, gpu));
   if (profile.unfused) {

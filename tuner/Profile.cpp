@@ -74,8 +74,9 @@ void addUp(PlanProfile &profile, double programUs) {
       if (part.member)
         total.parts.*part.member += scale * row.parts.*part.member;
     for (const auto &[name, member] : getCounterFields()) {
-      bool isSum =
-          member == &Counters::dramBytes || member == &Counters::l2Bytes;
+      bool isSum = member == &Counters::tensorFlops ||
+                   member == &Counters::dramBytes ||
+                   member == &Counters::l2Bytes;
       total.counters.*member +=
           row.counters.*member * (isSum ? 1 : row.timeUs / launchesUs);
     }
@@ -99,12 +100,13 @@ Counters stretch(const ProfileRow &modelled, double timeUs) {
 
 } // namespace
 
-std::string_view ProfileRow::getBottleneck() const {
+std::string_view ProfileRow::getBottleneck(const Gpu &gpu) const {
   if (timeUs == 0)
     return "nothing";
   bool isMostlyGaps = std::ranges::all_of(
       getParts(), [&](const Part &part) { return part.getUs(*this) <= gapUs; });
-  return isMostlyGaps ? "gaps between kernels" : getName(findBottleneck(parts));
+  return isMostlyGaps ? "gaps between kernels"
+                      : getName(findBottleneck(parts, counters.dramBytes, gpu));
 }
 
 PlanProfile modelPlan(const Plan &plan, const Gpu &gpu) {
@@ -122,13 +124,14 @@ PlanProfile modelPlan(const Plan &plan, const Gpu &gpu) {
 
 absl::StatusOr<PlanProfile> measurePlan(const Program &program,
                                         const Plan &plan, const Gpu &gpu,
-                                        const Driver &driver) {
+                                        const Driver &driver, int device) {
   PlanProfile profile = modelPlan(plan, gpu);
   if (plan.launches.empty())
     return profile;
   profile.source =
       driver.isSimulator() ? Provenance::Simulated : Provenance::Measured;
-  GPUFUSE_ASSIGN_OR_RETURN(std::unique_ptr<Rig> rig, Rig::create(driver));
+  GPUFUSE_ASSIGN_OR_RETURN(std::unique_ptr<Rig> rig,
+                           Rig::create(driver, device));
   GPUFUSE_RETURN_IF_ERROR(rig->load(program, plan.typicalSymbols));
   std::vector<size_t> all(plan.launches.size());
   std::iota(all.begin(), all.end(), 0);
@@ -136,6 +139,10 @@ absl::StatusOr<PlanProfile> measurePlan(const Program &program,
                            rig->timeLaunches(all));
   GPUFUSE_ASSIGN_OR_RETURN(Measurement whole,
                            rig->timeProgram(/*fromIdle=*/true));
+  if (!rig->getWhyNoTimestamps().empty())
+    profile.notes.push_back("times are from CUDA events, less an empty "
+                            "kernel's: " +
+                            rig->getWhyNoTimestamps());
 
   absl::StatusOr<DeviceLoad> load = rig->readLoad();
   profile.utilization.reset();

@@ -250,7 +250,7 @@ void addTable(std::string &html, const std::string &name,
                     escape(row.name));
     for (const Figure &figure : getFigures())
       StrAppend(&html, "<td>", figure.format(row, gpu), "</td>");
-    StrAppend(&html, "<td>", escape(row.getBottleneck()), "</td></tr>\n");
+    StrAppend(&html, "<td>", escape(row.getBottleneck(gpu)), "</td></tr>\n");
   };
   std::ranges::for_each(plan.launches, addRow);
   addRow(plan.total);

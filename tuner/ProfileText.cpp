@@ -21,7 +21,7 @@ static std::string renderLaunches(const Profile &profile) {
     std::vector<std::string> &cells = table.emplace_back(1, name);
     for (const Figure &figure : getFigures())
       cells.push_back(figure.format(row, *profile.gpu));
-    cells.emplace_back(row.getBottleneck());
+    cells.emplace_back(row.getBottleneck(*profile.gpu));
   };
   for (const ProfileRow &row : profile.plan.launches)
     add(row.name, row);

@@ -2,12 +2,13 @@
 
 #include "gpufuse/Tuner/Rig.h"
 
+#include "Instruments.h"
 #include "Nvml.h"
+#include "Timer.h"
+#include "TrialBuffers.h"
 
 #include "gpufuse/Runtime/RandomArguments.h"
 #include "gpufuse/Support/Status.h"
-
-#include "absl/strings/str_cat.h"
 
 #include <algorithm>
 #include <chrono>
@@ -17,10 +18,10 @@
 namespace gpufuse {
 namespace {
 
-constexpr int kDevice = 0;
 constexpr uint64_t kSeed = 1;
-constexpr size_t kGuardBytes = 4096;
-constexpr char kGuardByte = 0x3C;
+/// Drawing every element of a large weight would take seconds. The period is
+/// prime, so that rows still differ.
+constexpr int64_t kPeriod = 1'000'003;
 /// The first is a NaN in every float type.
 constexpr unsigned char kPoisons[] = {0xFF, 0x5A};
 
@@ -34,12 +35,13 @@ struct Effort {
   size_t maxSamples;
   /// NVML averages over a period of up to a second.
   double loadSeconds;
-  /// In multiples of the size of L2.
-  double flushedSize;
 };
-constexpr Effort kGpuEffort = {0.5, 0.05, 0.1, 12, 400, 2.1, 2};
+constexpr Effort kGpuEffort = {0.5, 0.05, 0.1, 12, 200, 2.1};
 /// Each step once: the simulator is slow, and has no clocks or cache.
-constexpr Effort kSimulatorEffort = {0, 0, 0, 1, 1, 0, 0};
+constexpr Effort kSimulatorEffort = {0, 0, 0, 1, 1, 0};
+
+/// What is left of a kernel that events cannot tell from an empty one.
+constexpr double kShortestUs = 0.05;
 
 const Effort &getEffort(const Driver &driver) {
   return driver.isSimulator() ? kSimulatorEffort : kGpuEffort;
@@ -65,7 +67,7 @@ absl::StatusOr<Measurement> summarize(std::vector<double> samplesUs) {
       std::span(samplesUs).subspan(dropped, samplesUs.size() - 2 * dropped);
   double mean = std::reduce(middle.begin(), middle.end()) / middle.size();
   if (!(mean > 0))
-    return absl::UnavailableError("the events recorded no time");
+    return absl::UnavailableError("the timer recorded no time");
   return Measurement{.timeUs = mean,
                      .errorUs = (middle.back() - middle.front()) /
                                 std::sqrt(samplesUs.size())};
@@ -90,216 +92,27 @@ private:
   absl::FunctionRef<absl::Status(Action)> wrap;
 };
 
-/// Device memory between two bands that nothing may write.
-class GuardedBuffer {
-public:
-  static absl::StatusOr<GuardedBuffer> allocate(const Driver &driver,
-                                                size_t bytes) {
-    GPUFUSE_ASSIGN_OR_RETURN(
-        DeviceBuffer memory,
-        DeviceBuffer::allocate(driver, bytes + 2 * kGuardBytes));
-    GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(driver, cuMemsetD8Async,
-                                       memory.getAddress(), kGuardByte,
-                                       memory.getSize(), nullptr));
-    return GuardedBuffer(std::move(memory));
-  }
-  GuardedBuffer() = default;
-
-  uint64_t getAddress() const { return memory.getAddress() + kGuardBytes; }
-  size_t getSize() const { return memory.getSize() - 2 * kGuardBytes; }
-
-  absl::Status fill(const Driver &driver, unsigned char byte) const {
-    if (getSize() == 0)
-      return absl::OkStatus();
-    return GPUFUSE_CU(driver, cuMemsetD8Async, getAddress(), byte, getSize(),
-                      nullptr);
-  }
-
-  absl::StatusOr<std::string> download(const std::string &name) const {
-    GPUFUSE_ASSIGN_OR_RETURN(std::string bytes, memory.download());
-    std::string band(kGuardBytes, kGuardByte);
-    if (!bytes.starts_with(band) || !bytes.ends_with(band))
-      return absl::InternalError("it wrote past an end of " + name);
-    bytes.resize(bytes.size() - kGuardBytes);
-    bytes.erase(0, kGuardBytes);
-    return bytes;
-  }
-
-private:
-  explicit GuardedBuffer(DeviceBuffer memory) : memory(std::move(memory)) {}
-  DeviceBuffer memory;
-};
-
 } // namespace
-
-/// A program's tensors and workspace.
-class Rig::Buffers {
-public:
-  explicit Buffers(const Driver &driver) : driver(driver) {}
-
-  bool suit(const Program &program, std::span<const int64_t> wanted) const {
-    return signature == program.signature &&
-           distributions == program.test.distributions &&
-           std::ranges::equal(symbols, wanted);
-  }
-  absl::Status allocate(const Program &program, std::span<const int64_t> sizes);
-  absl::Status allocateWorkspace(const Executable &executable);
-  Call getCall() const;
-
-  absl::Status poison(unsigned char byte) const;
-  absl::StatusOr<std::vector<HostTensor>> downloadResults() const;
-  absl::Status checkTheRest() const;
-
-private:
-  const Driver &driver;
-  Signature signature;
-  std::vector<Distribution> distributions;
-  std::vector<int64_t> symbols;
-
-  /// Each lists the arguments, then the results, whose bytes are left out.
-  std::vector<HostTensor> tensors;
-  std::vector<GuardedBuffer> memory;
-  std::vector<TensorRef> references;
-  GuardedBuffer workspace;
-};
-
-absl::Status Rig::Buffers::allocate(const Program &program,
-                                    std::span<const int64_t> sizes) {
-  signature = program.signature;
-  distributions = program.test.distributions;
-  symbols.assign(sizes.begin(), sizes.end());
-  GPUFUSE_ASSIGN_OR_RETURN(tensors, drawTrialArguments(program, symbols));
-  for (const TensorSpec &spec : signature.results) {
-    GPUFUSE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
-                             spec.getShape(symbols));
-    tensors.push_back({spec.type, std::move(shape)});
-  }
-  for (const HostTensor &tensor : tensors) {
-    GPUFUSE_ASSIGN_OR_RETURN(
-        memory.emplace_back(),
-        GuardedBuffer::allocate(driver,
-                                *getByteSize(tensor.type, tensor.shape)));
-    uint64_t address = memory.back().getAddress();
-    if (!tensor.bytes.empty())
-      GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(driver, cuMemcpyHtoD, address,
-                                         tensor.bytes.data(),
-                                         tensor.bytes.size()));
-    references.push_back({address, tensor.type, tensor.shape});
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Rig::Buffers::allocateWorkspace(const Executable &executable) {
-  workspace = {};
-  GPUFUSE_ASSIGN_OR_RETURN(size_t bytes,
-                           executable.getWorkspaceBytes(getCall()));
-  GPUFUSE_ASSIGN_OR_RETURN(workspace, GuardedBuffer::allocate(driver, bytes));
-  return absl::OkStatus();
-}
-
-Call Rig::Buffers::getCall() const {
-  size_t numArguments = signature.arguments.size();
-  return {.arguments = std::span(references).first(numArguments),
-          .results = std::span(references).subspan(numArguments),
-          .device = kDevice,
-          .workspace = workspace.getAddress(),
-          .workspaceBytes = workspace.getSize()};
-}
-
-absl::Status Rig::Buffers::poison(unsigned char byte) const {
-  for (size_t i = signature.arguments.size(); i < memory.size(); ++i)
-    GPUFUSE_RETURN_IF_ERROR(memory[i].fill(driver, byte));
-  return workspace.fill(driver, byte);
-}
-
-absl::StatusOr<std::vector<HostTensor>> Rig::Buffers::downloadResults() const {
-  std::vector<HostTensor> results;
-  for (size_t i = signature.arguments.size(); i < memory.size(); ++i) {
-    std::string name = absl::StrCat("result ", results.size());
-    GPUFUSE_ASSIGN_OR_RETURN(std::string bytes, memory[i].download(name));
-    results.push_back({tensors[i].type, tensors[i].shape, std::move(bytes)});
-  }
-  return results;
-}
-
-absl::Status Rig::Buffers::checkTheRest() const {
-  for (size_t i = 0; i < signature.arguments.size(); ++i) {
-    std::string name = absl::StrCat("argument ", i);
-    GPUFUSE_ASSIGN_OR_RETURN(std::string bytes, memory[i].download(name));
-    if (bytes != tensors[i].bytes)
-      return absl::InternalError("it wrote to " + name);
-  }
-  return workspace.download("the workspace").status();
-}
-
-/// Pairs of events, used in order and again in each sample.
-class Rig::Events {
-public:
-  explicit Events(const Driver &driver) : driver(driver) {}
-  Events(const Events &) = delete;
-  ~Events() {
-    for (CUevent event : events)
-      driver.cuEventDestroy(event);
-  }
-
-  absl::Status time(Action enqueue) {
-    GPUFUSE_RETURN_IF_ERROR(record());
-    GPUFUSE_RETURN_IF_ERROR(enqueue());
-    return record();
-  }
-
-  /// Adds each interval to its list. The device must have finished.
-  absl::Status takeInto(std::vector<std::vector<double>> &samplesUs) {
-    used = 0;
-    for (size_t i = 0; i < samplesUs.size(); ++i) {
-      float milliseconds = 0;
-      GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(driver, cuEventElapsedTime,
-                                         &milliseconds, events[2 * i],
-                                         events[2 * i + 1]));
-      samplesUs[i].push_back(1e3 * milliseconds);
-    }
-    return absl::OkStatus();
-  }
-
-private:
-  absl::Status record() {
-    if (used == events.size()) {
-      CUevent event = nullptr;
-      GPUFUSE_RETURN_IF_ERROR(
-          GPUFUSE_CU(driver, cuEventCreate, &event, CU_EVENT_DEFAULT));
-      events.push_back(event);
-    }
-    return GPUFUSE_CU(driver, cuEventRecord, events[used++], nullptr);
-  }
-
-  const Driver &driver;
-  std::vector<CUevent> events;
-  size_t used = 0;
-};
 
 absl::StatusOr<std::vector<HostTensor>>
 drawTrialArguments(const Program &program, std::span<const int64_t> symbols) {
   return drawArguments(program.signature, symbols, kSeed,
-                       program.test.distributions);
+                       program.test.distributions, kPeriod);
 }
 
-Rig::Rig(const Driver &driver, ContextScope scope)
-    : driver(driver), scope(std::move(scope)) {}
+Rig::Rig(const Driver &driver, int device, DeviceInfo info, ContextScope scope)
+    : driver(driver), device(device), info(std::move(info)),
+      scope(std::move(scope)) {}
 
 Rig::~Rig() { synchronize().IgnoreError(); }
 
-absl::StatusOr<std::unique_ptr<Rig>> Rig::create(const Driver &driver) {
+absl::StatusOr<std::unique_ptr<Rig>> Rig::create(const Driver &driver,
+                                                 int device) {
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo info, getDeviceInfo(driver, device));
   GPUFUSE_ASSIGN_OR_RETURN(ContextScope scope,
-                           ContextScope::enter(driver, kDevice));
-  std::unique_ptr<Rig> rig(new Rig(driver, std::move(scope)));
-  int l2Bytes = 0;
-  GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(driver, cuDeviceGetAttribute, &l2Bytes,
-                                     CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE,
-                                     kDevice));
-  auto bytes = static_cast<size_t>(getEffort(driver).flushedSize * l2Bytes);
-  GPUFUSE_ASSIGN_OR_RETURN(
-      rig->flushed,
-      DeviceBuffer::allocate(driver, std::max(bytes, kGuardBytes)));
+                           ContextScope::enter(driver, device));
+  std::unique_ptr<Rig> rig(new Rig(driver, device, info, std::move(scope)));
+  GPUFUSE_ASSIGN_OR_RETURN(rig->instruments, Instruments::load(driver, info));
   return rig;
 }
 
@@ -307,15 +120,14 @@ absl::Status Rig::load(Program program, std::span<const int64_t> symbols) {
   executable.reset();
   if (!buffers || !buffers->suit(program, symbols)) {
     buffers.reset();
-    auto fresh = std::make_unique<Buffers>(driver);
+    auto fresh = std::make_unique<TrialBuffers>(driver, device, *instruments);
     GPUFUSE_RETURN_IF_ERROR(fresh->allocate(program, symbols));
     buffers = std::move(fresh);
   }
   GPUFUSE_ASSIGN_OR_RETURN(
       executable, Executable::create(
                       std::make_shared<Program>(std::move(program)), driver));
-  GPUFUSE_ASSIGN_OR_RETURN(const Variant *variant,
-                           executable->prepare(kDevice));
+  GPUFUSE_ASSIGN_OR_RETURN(const Variant *variant, executable->prepare(device));
   const Plan *plan = variant->findPlan(symbols);
   numLaunches = plan ? plan->launches.size() : 0;
   return buffers->allocateWorkspace(*executable);
@@ -339,100 +151,165 @@ absl::Status Rig::synchronize() {
 
 absl::Status Rig::flushCache() {
   // Each flush also gives the host time to enqueue a few launches, so that the
-  // device does not wait for it between two events.
+  // device does not wait for it within an interval.
   constexpr size_t kLaunchesPerFlush = 2;
   for (size_t i = 0; i <= numLaunches; i += kLaunchesPerFlush)
-    GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(driver, cuMemsetD8Async,
-                                       flushed.getAddress(), 0,
-                                       flushed.getSize(), nullptr));
+    GPUFUSE_RETURN_IF_ERROR(instruments->flushCache());
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<HostTensor>> Rig::run() {
-  std::vector<HostTensor> outcomes[std::size(kPoisons)];
+absl::StatusOr<uint64_t> Rig::run() {
+  uint64_t checksums[std::size(kPoisons)];
   for (size_t i = 0; i < std::size(kPoisons); ++i) {
     GPUFUSE_RETURN_IF_ERROR(buffers->poison(kPoisons[i]));
     GPUFUSE_RETURN_IF_ERROR(enqueue());
     GPUFUSE_RETURN_IF_ERROR(synchronize());
-    GPUFUSE_ASSIGN_OR_RETURN(outcomes[i], buffers->downloadResults());
+    GPUFUSE_RETURN_IF_ERROR(buffers->checkForStrayWrites());
+    GPUFUSE_ASSIGN_OR_RETURN(checksums[i], buffers->getResultsChecksum());
   }
-  GPUFUSE_RETURN_IF_ERROR(buffers->checkTheRest());
-  if (outcomes[0] != outcomes[1])
+  if (checksums[0] != checksums[1])
     return absl::InternalError(
         "two runs gave different results: a write is missing, or races");
-  return std::move(outcomes[0]);
+  return checksums[0];
 }
 
-absl::Status Rig::keepBusy(double seconds) {
+absl::StatusOr<std::vector<HostTensor>> Rig::downloadResults() const {
+  return buffers->downloadResults();
+}
+
+absl::StatusOr<double> Rig::keepBusy(double seconds, Action run) {
   // Batches grow until the pause between two is small beside them.
-  constexpr double kBatchSeconds = 0.01;
+  constexpr double kBatchSeconds = 0.005;
   int batch = 1;
+  double runSeconds = 0;
   for (Stopwatch total; total.getSeconds() < seconds;) {
     Stopwatch watch;
     for (int i = 0; i < batch; ++i)
-      GPUFUSE_RETURN_IF_ERROR(enqueue());
+      GPUFUSE_RETURN_IF_ERROR(run());
     GPUFUSE_RETURN_IF_ERROR(synchronize());
+    runSeconds = watch.getSeconds() / batch;
     batch *= watch.getSeconds() < kBatchSeconds ? 2 : 1;
   }
-  return absl::OkStatus();
+  return runSeconds;
+}
+
+std::unique_ptr<Timer> Rig::startTimer() {
+  if (whyNoTimestamps.empty()) {
+    absl::StatusOr<std::unique_ptr<Timer>> timer = startTimestampTimer();
+    if (timer.ok())
+      return *std::move(timer);
+    giveUpTimestamps(timer.status());
+  }
+  return startEventTimer(driver);
+}
+
+void Rig::giveUpTimestamps(const absl::Status &why) {
+  whyNoTimestamps = std::string(why.message());
+  emptyUs.reset();
 }
 
 absl::StatusOr<std::vector<Measurement>>
-Rig::time(size_t count, absl::FunctionRef<absl::Status(Events &)> sample) {
+Rig::timeRepeatedly(size_t count, Sample sample, double warmUpSeconds) {
   const Effort &effort = getEffort(driver);
-  GPUFUSE_RETURN_IF_ERROR(keepBusy(std::exchange(isWarm, true)
-                                       ? effort.warmUpSeconds
-                                       : effort.firstWarmUpSeconds));
-  Events events(driver);
-  std::vector<std::vector<double>> samplesUs(count);
-  Stopwatch watch;
-  for (size_t taken = 0; taken < effort.minSamples ||
-                         (taken < effort.maxSamples &&
-                          watch.getSeconds() < effort.samplingSeconds);
-       ++taken) {
+  std::unique_ptr<Timer> timer = startTimer();
+  auto runCold = [&](Wrapper time) {
     GPUFUSE_RETURN_IF_ERROR(flushCache());
-    GPUFUSE_RETURN_IF_ERROR(sample(events));
-    GPUFUSE_RETURN_IF_ERROR(synchronize());
-    GPUFUSE_RETURN_IF_ERROR(events.takeInto(samplesUs));
+    return sample(time);
+  };
+  GPUFUSE_ASSIGN_OR_RETURN(double runSeconds, keepBusy(warmUpSeconds, [&] {
+                             return runCold([](Action work) { return work(); });
+                           }));
+  // The samples follow without a pause, in which the clock would recover.
+  size_t runs = std::clamp<double>(
+      runSeconds > 0 ? effort.samplingSeconds / runSeconds : 0,
+      effort.minSamples, effort.maxSamples);
+  for (size_t run = 0; run < runs; ++run)
+    GPUFUSE_RETURN_IF_ERROR(
+        runCold([&](Action work) { return timer->time(work); }));
+  GPUFUSE_RETURN_IF_ERROR(synchronize());
+
+  absl::StatusOr<std::vector<double>> intervalsUs = timer->finish();
+  bool hasTimestamps = whyNoTimestamps.empty();
+  if (!intervalsUs.ok() && hasTimestamps) {
+    giveUpTimestamps(intervalsUs.status());
+    return timeRepeatedly(count, sample, warmUpSeconds);
   }
+  GPUFUSE_RETURN_IF_ERROR(intervalsUs.status());
   std::vector<Measurement> measurements(count);
   for (size_t i = 0; i < count; ++i) {
-    GPUFUSE_ASSIGN_OR_RETURN(measurements[i], summarize(samplesUs[i]));
+    std::vector<double> samplesUs;
+    for (size_t run = 0; run < runs; ++run)
+      samplesUs.push_back((*intervalsUs)[run * count + i]);
+    GPUFUSE_ASSIGN_OR_RETURN(measurements[i], summarize(samplesUs));
+    measurements[i].timeSource =
+        hasTimestamps ? TimeSource::Timestamps : TimeSource::Events;
+  }
+  return measurements;
+}
+
+absl::StatusOr<double> Rig::getEmptyUs() {
+  if (!emptyUs) {
+    auto sample = [&](Wrapper time) {
+      return time([&] { return instruments->launchEmpty(); });
+    };
+    GPUFUSE_ASSIGN_OR_RETURN(
+        std::vector<Measurement> measured,
+        timeRepeatedly(1, sample, getEffort(driver).warmUpSeconds));
+    emptyUs = measured.front().timeUs;
+  }
+  return *emptyUs;
+}
+
+absl::StatusOr<std::vector<Measurement>> Rig::time(size_t count,
+                                                   Sample sample) {
+  const Effort &effort = getEffort(driver);
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<Measurement> measurements,
+                           timeRepeatedly(count, sample,
+                                          std::exchange(isWarm, true)
+                                              ? effort.warmUpSeconds
+                                              : effort.firstWarmUpSeconds));
+  for (Measurement &measurement : measurements) {
+    if (measurement.timeSource != TimeSource::Events)
+      continue;
+    GPUFUSE_ASSIGN_OR_RETURN(double eventsUs, getEmptyUs());
+    measurement.timeUs = std::max(measurement.timeUs - eventsUs, kShortestUs);
   }
   return measurements;
 }
 
 absl::StatusOr<Measurement> Rig::timeProgram(bool fromIdle) {
-  GPUFUSE_ASSIGN_OR_RETURN(auto measurements, time(1, [&](Events &events) {
+  GPUFUSE_ASSIGN_OR_RETURN(auto measurements, time(1, [&](Wrapper time) {
                              if (fromIdle)
                                GPUFUSE_RETURN_IF_ERROR(synchronize());
-                             return events.time([&] { return enqueue(); });
+                             return time([&] { return enqueue(); });
                            }));
   return measurements.front();
 }
 
 absl::StatusOr<std::vector<Measurement>>
 Rig::timeLaunches(std::span<const size_t> launches) {
-  return time(launches.size(), [&](Events &events) {
-    return enqueue(launches,
-                   [&](Action launch) { return events.time(launch); });
-  });
+  return time(launches.size(),
+              [&](Wrapper time) { return enqueue(launches, time); });
 }
 
 absl::Status Rig::countLaunches(std::span<const size_t> launches,
                                 std::span<Measurement> measurements) {
-  std::vector<double> timesUs;
+  GPUFUSE_ASSIGN_OR_RETURN(double launchUs, getEmptyUs());
+  std::vector<TimedKernel> timed;
   for (const Measurement &measurement : measurements)
-    timesUs.push_back(measurement.timeUs);
+    timed.push_back({.timeUs = measurement.timeUs,
+                     // A time from events has had that taken off already.
+                     .launchUs = whyNoTimestamps.empty() ? launchUs : 0,
+                     .maxClockMhz = static_cast<double>(info.clockMhz)});
   auto runPass = [&](RangeRecorder record) {
-    GPUFUSE_RETURN_IF_ERROR(flushCache());
+    GPUFUSE_RETURN_IF_ERROR(instruments->flushCache());
     GPUFUSE_RETURN_IF_ERROR(synchronize());
     GPUFUSE_RETURN_IF_ERROR(enqueue(launches, record));
     return synchronize();
   };
   GPUFUSE_ASSIGN_OR_RETURN(
       std::vector<Counters> counters,
-      collectCounters(kDevice, scope.get(), timesUs, runPass));
+      collectCounters(device, scope.get(), timed, runPass));
   for (size_t i = 0; i < counters.size(); ++i)
     measurements[i].counters = counters[i];
   return absl::OkStatus();
@@ -440,9 +317,11 @@ absl::Status Rig::countLaunches(std::span<const size_t> launches,
 
 absl::StatusOr<DeviceLoad> Rig::readLoad() {
   // Find out whether NVML works before spending seconds on it.
-  GPUFUSE_RETURN_IF_ERROR(readDeviceLoad(driver, kDevice).status());
-  GPUFUSE_RETURN_IF_ERROR(keepBusy(getEffort(driver).loadSeconds));
-  return readDeviceLoad(driver, kDevice);
+  GPUFUSE_RETURN_IF_ERROR(readDeviceLoad(driver, device).status());
+  GPUFUSE_RETURN_IF_ERROR(keepBusy(getEffort(driver).loadSeconds, [&] {
+                            return enqueue();
+                          }).status());
+  return readDeviceLoad(driver, device);
 }
 
 } // namespace gpufuse

@@ -155,7 +155,8 @@ std::optional<Bottleneck> Search::diagnose(const Trial &trial) const {
   const Gpu &gpu = model.getGpu();
   double usefulUs = candidates[trial.candidate].demand.usefulTensorCycles /
                     gpu.smCount / gpu.clockMhz;
-  return findBottleneck(splitTime(*trial.measurement, usefulUs, gpu));
+  return findBottleneck(splitTime(*trial.measurement, usefulUs, gpu),
+                        trial.measurement->counters.dramBytes, gpu);
 }
 
 bool isTie(const Measurement &a, const Measurement &b) {

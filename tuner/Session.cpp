@@ -6,6 +6,15 @@
 
 namespace gpufuse {
 
+absl::StatusOr<FileLock> TuneSession::claim(const CacheKey &key,
+                                            const std::string &name) const {
+  if (!options.cache || !options.runner)
+    return FileLock();
+  return FileLock::acquire(
+      options.cache->getPath() + "-" + getDigest(key) + ".lock",
+      [&] { options.progress("waiting for another process to tune " + name); });
+}
+
 absl::StatusOr<std::optional<CacheEntry>>
 TuneSession::findFinished(const CacheKey &key, Judge judge) const {
   if (!options.cache)

@@ -6,6 +6,7 @@
 #include "TrialLog.h"
 
 #include "gpufuse/Compiler/FusedPlan.h"
+#include "gpufuse/Support/FileLock.h"
 
 namespace gpufuse {
 
@@ -29,6 +30,11 @@ struct TuneSession {
 
   using Judge = absl::FunctionRef<Standing(const std::string &choice)>;
 
+  /// Waits until no other process that shares the cache is tuning `key`, and
+  /// keeps the others waiting in turn. So one tunes it, and the rest find its
+  /// entry. A plan is claimed before its kernels.
+  absl::StatusOr<FileLock> claim(const CacheKey &key,
+                                 const std::string &name) const;
   /// The cache's entry, if it is suitable and this session could not better its
   /// source.
   absl::StatusOr<std::optional<CacheEntry>> findFinished(const CacheKey &key,

@@ -204,6 +204,8 @@ std::string writeSweep(std::span<const SweepProblem> problems) {
 }
 
 absl::StatusOr<const Gpu *> findSweepGpu(const std::string &name) {
+  if (absl::StatusOr<const Gpu *> exact = findGpu(name); exact.ok())
+    return exact;
   // The card with the longest name whose parts all occur, so that "H100 PCIe"
   // is not taken for "h100".
   std::vector<std::string> words =

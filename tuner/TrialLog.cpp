@@ -1,7 +1,14 @@
 //===- TrialLog.cpp - Every trial so far ----------------------------------===//
 //
-// A stored trial is a list of numbers: the measurement, then each observation.
-// A failed one is empty. A change to either needs a new kGeneratorVersion.
+// A stored trial is a list of words, and a failed one is empty:
+//
+//     time_us=81.5 error_us=0.1 timestamps=1 tensor_activity=0.9 ... 0.5 1 ...
+//
+// The named numbers are the measurement, and may come and go. The bare ones are
+// the observations, and a change to those needs a new kGeneratorVersion.
+//
+// A trial with no names was timed with a dirty L2 and the cost of two events.
+// It stays in the cache, but would lose to any new trial, so it is run again.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,7 +17,9 @@
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 
@@ -19,15 +28,20 @@
 namespace gpufuse {
 namespace {
 
-/// Calls `visit` on each number, in the order in which they are stored.
+/// Calls `visit` on each number and its name.
 template <typename Visit>
 void walk(Measurement &measurement, Visit visit) {
-  visit(measurement.timeUs);
-  visit(measurement.errorUs);
+  visit("time_us", measurement.timeUs);
+  visit("error_us", measurement.errorUs);
+  double timestamps = measurement.timeSource == TimeSource::Timestamps;
+  visit("timestamps", timestamps);
+  measurement.timeSource =
+      timestamps == 1 ? TimeSource::Timestamps : TimeSource::Events;
   for (const CounterField &field : getCounterFields())
-    visit(measurement.counters.*field.member);
+    visit(field.name, measurement.counters.*field.member);
 }
 
+/// Calls `visit` on each number, in the order in which they are stored.
 template <typename Visit>
 void walk(Observation &observation, Visit visit) {
   std::ranges::for_each(observation.kernel, visit);
@@ -46,7 +60,10 @@ std::string encode(std::optional<Measurement> measurement, Experience learnt) {
     absl::StrAppendFormat(&text, "%.9g ", value);
   };
   if (measurement)
-    walk(*measurement, write);
+    walk(*measurement, [&](const char *name, double value) {
+      absl::StrAppend(&text, name, "=");
+      write(value);
+    });
   for (Observation &observation : learnt)
     walk(observation, write);
   return text;
@@ -63,8 +80,16 @@ bool decode(const std::string &text, std::optional<Measurement> &measurement,
     isValid &= next < words.size() && absl::SimpleAtod(words[next++], &value);
     number = static_cast<Number>(value);
   };
-  if (!words.empty())
-    walk(measurement.emplace(), read);
+  std::map<absl::string_view, absl::string_view> named;
+  for (; next < words.size() && absl::StrContains(words[next], '='); ++next)
+    named.insert(absl::StrSplit(words[next], '='));
+  if (!words.empty()) {
+    walk(measurement.emplace(), [&](const char *name, double &number) {
+      isValid &=
+          !named.contains(name) || absl::SimpleAtod(named[name], &number);
+    });
+    isValid &= measurement->timeUs > 0;
+  }
   while (next < words.size())
     walk(learnt.emplace_back(), read);
   return isValid;

@@ -119,10 +119,8 @@ KernelTrials::compile(std::span<const size_t> upcoming) {
 
 absl::StatusOr<Measurement> KernelTrials::measure(const KernelProgram &built) {
   TrialRunner &runner = *options.runner;
-  GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results,
-                           runner.run(built.program, {}));
   GPUFUSE_RETURN_IF_ERROR(
-      answers.check(built.program, {}, std::move(results), built.findError));
+      answers.runAndCheck(runner, built.program, {}, built.findError));
   GPUFUSE_ASSIGN_OR_RETURN(Measurement timed, runner.time(built.launch));
   if (!session.report.whyNoCounters.empty())
     return timed;
@@ -130,7 +128,7 @@ absl::StatusOr<Measurement> KernelTrials::measure(const KernelProgram &built) {
   if (counted.ok())
     return counted;
   session.report.whyNoCounters = std::string(counted.status().message());
-  options.progress("no counters, so going by the times of CUDA events alone: " +
+  options.progress("no counters, so going by times alone: " +
                    session.report.whyNoCounters);
   return timed;
 }
@@ -153,13 +151,14 @@ absl::StatusOr<CacheEntry> KernelTrials::getEntry() const {
       });
   double flops = kernel.summary.getFlops();
   Performance after = getPerformance(*winner->measurement, flops);
-  return CacheEntry{.key = key,
-                    .choice = getConfig(winner->candidate).str(),
-                    .source = options.source,
-                    .timer = after.tensorActivity ? "events+cupti" : "events",
-                    .trials = static_cast<int>(search.getTrials().size()),
-                    .before = getPerformance(*first.measurement, flops),
-                    .after = after};
+  return CacheEntry{
+      .key = key,
+      .choice = getConfig(winner->candidate).str(),
+      .source = options.source,
+      .timer = winner->measurement->getTimer(after.tensorActivity.has_value()),
+      .trials = static_cast<int>(search.getTrials().size()),
+      .before = getPerformance(*first.measurement, flops),
+      .after = after};
 }
 
 absl::StatusOr<CacheEntry> KernelTrials::run() {
@@ -223,6 +222,7 @@ absl::Status tuneKernel(TuneSession &session, const FusedPlan &plan,
                                               : Standing::Unsuitable;
   };
 
+  GPUFUSE_ASSIGN_OR_RETURN(FileLock claim, session.claim(key, kernel.name));
   GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> old,
                            session.findFinished(key, judge));
   if (old && (!options.runner ||

@@ -177,8 +177,6 @@ absl::Status PlanTrials::tuneKernels(FusedPlan &plan) {
 
 absl::StatusOr<Measurement> PlanTrials::checkAndTime(const FusedPlan &plan) {
   GPUFUSE_ASSIGN_OR_RETURN(Program program, plan.build());
-  GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results,
-                           options.runner->run(program, plan.getSymbols()));
   auto reference = [&](auto arguments, auto actual,
                        int64_t workLimit) -> absl::StatusOr<std::string> {
     GPUFUSE_ASSIGN_OR_RETURN(
@@ -187,8 +185,8 @@ absl::StatusOr<Measurement> PlanTrials::checkAndTime(const FusedPlan &plan) {
     return verdict.passed ? "" : verdict.text;
   };
   answers.forgetResults();
-  GPUFUSE_RETURN_IF_ERROR(
-      answers.check(program, plan.getSymbols(), std::move(results), reference));
+  GPUFUSE_RETURN_IF_ERROR(answers.runAndCheck(*options.runner, program,
+                                              plan.getSymbols(), reference));
   return options.runner->time(std::nullopt);
 }
 
@@ -289,7 +287,7 @@ absl::Status PlanTrials::compete(Contender untuned) {
        {.key = key,
         .choice = best.choices.str(),
         .source = options.source,
-        .timer = after.tensorActivity ? "events+cupti" : "events",
+        .timer = best.measured->getTimer(after.tensorActivity.has_value()),
         .trials = static_cast<int>(seen.size()),
         .before =
             untuned.measured ? describe(untuned, &CacheEntry::before) : after,
@@ -309,6 +307,11 @@ absl::Status PlanTrials::run() {
   if (session.entries.contains(key))
     return absl::OkStatus();
 
+  // Shards work on one plan at the same time, each on its own kernels.
+  FileLock claim;
+  if (options.shard.count == 1) {
+    GPUFUSE_ASSIGN_OR_RETURN(claim, session.claim(key, source.getName()));
+  }
   GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> old,
                            session.findFinished(key, judge));
   if (old && options.recordPath.empty()) {

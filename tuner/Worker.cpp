@@ -2,7 +2,8 @@
 //
 //     request                      reply
 //     (none: the child starts)
-//     run PROGRAM SYMBOLS          the bytes of each result
+//     run PROGRAM SYMBOLS          CHECKSUM
+//     download                     the bytes of each result
 //     time [LAUNCH]                MEASUREMENT
 //     count LAUNCH MEASUREMENT     MEASUREMENT
 //
@@ -45,8 +46,9 @@ public:
   ~Worker() override { stop(); }
 
   absl::Status prepare() override;
-  absl::StatusOr<std::vector<HostTensor>>
-  run(const Program &program, std::span<const int64_t> symbols) override;
+  absl::StatusOr<uint64_t> run(const Program &program,
+                               std::span<const int64_t> symbols) override;
+  absl::StatusOr<std::vector<HostTensor>> downloadResults() override;
   absl::StatusOr<Measurement> time(std::optional<size_t> launch) override;
   absl::StatusOr<Measurement> count(size_t launch,
                                     const Measurement &timed) override;
@@ -63,6 +65,8 @@ private:
   double timeoutSeconds;
   pid_t child = 0;
   int socket = -1;
+  /// The last run's, without their bytes.
+  std::vector<HostTensor> results;
 };
 
 absl::Status Worker::spawn() {
@@ -135,20 +139,27 @@ absl::Status Worker::prepare() {
   return addContext(status, "cannot start the process that runs trials");
 }
 
-absl::StatusOr<std::vector<HostTensor>>
-Worker::run(const Program &program, std::span<const int64_t> symbols) {
+absl::StatusOr<uint64_t> Worker::run(const Program &program,
+                                     std::span<const int64_t> symbols) {
+  results.clear();
+  for (const TensorSpec &spec : program.signature.results) {
+    GPUFUSE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
+                             spec.getShape(symbols));
+    results.push_back({spec.type, std::move(shape)});
+  }
   GPUFUSE_ASSIGN_OR_RETURN(std::string bytes, serializeProgram(program));
   GPUFUSE_ASSIGN_OR_RETURN(
       Message reply,
       ask({"run", std::move(bytes), toBytes(symbols)}, timeoutSeconds));
-  std::vector<HostTensor> results;
-  for (const TensorSpec &spec : program.signature.results) {
-    GPUFUSE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
-                             spec.getShape(symbols));
-    results.push_back(
-        {spec.type, std::move(shape), std::move(reply[results.size()])});
-  }
-  return results;
+  return fromBytes<uint64_t>(reply[0])[0];
+}
+
+absl::StatusOr<std::vector<HostTensor>> Worker::downloadResults() {
+  GPUFUSE_ASSIGN_OR_RETURN(Message reply, ask({"download"}, timeoutSeconds));
+  std::vector<HostTensor> tensors = results;
+  for (size_t i = 0; i < tensors.size(); ++i)
+    tensors[i].bytes = std::move(reply[i]);
+  return tensors;
 }
 
 absl::StatusOr<Measurement> Worker::askForMeasurement(const Message &request) {
@@ -172,7 +183,12 @@ absl::StatusOr<Message> answer(Rig &rig, const Message &request) {
     GPUFUSE_ASSIGN_OR_RETURN(Program program, parseProgram(request[1]));
     GPUFUSE_RETURN_IF_ERROR(
         rig.load(std::move(program), fromBytes<int64_t>(request[2])));
-    GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results, rig.run());
+    GPUFUSE_ASSIGN_OR_RETURN(uint64_t checksum, rig.run());
+    return Message{toBytes<uint64_t>({&checksum, 1})};
+  }
+  if (request[0] == "download") {
+    GPUFUSE_ASSIGN_OR_RETURN(std::vector<HostTensor> results,
+                             rig.downloadResults());
     Message reply;
     for (HostTensor &result : results)
       reply.push_back(std::move(result.bytes));
@@ -206,11 +222,12 @@ std::unique_ptr<TrialRunner> createWorker(std::vector<std::string> command,
   return std::make_unique<Worker>(std::move(command), timeoutSeconds);
 }
 
-absl::Status serveTrials(const absl::StatusOr<const Driver *> &driver) {
+absl::Status serveTrials(const absl::StatusOr<const Driver *> &driver,
+                         int device) {
   // A hung kernel must not outlive the tuner.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   absl::StatusOr<std::unique_ptr<Rig>> rig =
-      driver.ok() ? Rig::create(**driver) : driver.status();
+      driver.ok() ? Rig::create(**driver, device) : driver.status();
   if (!rig.ok())
     return sendReply(rig.status());
   GPUFUSE_RETURN_IF_ERROR(sendReply(Message()));

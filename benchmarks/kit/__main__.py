@@ -1,26 +1,33 @@
 """Checks gpufuse's answers on this machine's GPU, and times it against the libraries.
 
-Results are written as they come. Run the same command again to finish what a stage's time budget
-or an interrupt left undone.
+Results are written as they come, and packed into FOLDER.tar.gz at the end. To finish what a
+deadline or an interrupt left undone, run the same command again, or elsewhere with --resume.
 """
 
 import argparse
 import dataclasses
 import fnmatch
 import json
+import math
 import os
 import platform
 import signal
 import sys
+import time
 from ctypes import c_int
 from pathlib import Path
 
-from benchmarks.kit.jobs import Record, Results, Runner, Stage, run_here
+from benchmarks.kit import archive
+from benchmarks.kit.jobs import GRACE_S, Record, Results, Runner, Stage, run_here
 from benchmarks.kit.report import count_problems, write_report
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.stages import list_stages
 from benchmarks.support.binding import CallError
+from benchmarks.support.driver import CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
 from benchmarks.support.paths import find_cuda_library
+
+# What it takes to end the last child, and to write the report and the archive.
+WIND_DOWN_S = GRACE_S + 1
 
 
 def parse_options() -> argparse.Namespace:
@@ -29,9 +36,15 @@ def parse_options() -> argparse.Namespace:
         "patterns",
         nargs="*",
         metavar="JOB",
-        help="a stage, or a pattern such as 'libraries/gpt3*' (default: everything)",
+        help="'headline', a kind of job, or a pattern such as 'libraries/gpt3*' (default: all)",
     )
-    parser.add_argument("--out", type=Path, default="results", help="default: %(default)s")
+    parser.add_argument(
+        "--out", type=Path, default="results", metavar="FOLDER", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--deadline", type=float, default=math.inf, metavar="SECONDS", help="end within this time"
+    )
+    parser.add_argument("--resume", type=Path, metavar="ARCHIVE", help="start from these results")
     parser.add_argument("--list", action="store_true", help="name the jobs, and run none")
     parser.add_argument("--retry", action="store_true", help="repeat jobs that failed or timed out")
     parser.add_argument("--toy", action="store_true", help="use tiny sizes")
@@ -41,7 +54,10 @@ def parse_options() -> argparse.Namespace:
         help="use the simulator and PyTorch's CPU back end, at tiny sizes",
     )
     parser.add_argument("--child", help=argparse.SUPPRESS)
-    return parser.parse_args()
+    options = parser.parse_args()
+    if not options.deadline > WIND_DOWN_S:
+        parser.error(f"--deadline must be more than {WIND_DOWN_S} seconds")
+    return options
 
 
 def describe_machine(settings: Settings) -> Record:
@@ -56,6 +72,7 @@ def describe_machine(settings: Settings) -> Record:
         "gpu": driver.name,
         "capability": driver.capability,
         "sms": driver.sm_count,
+        "l2_bytes": driver.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
         "driver_cuda": version,
         "python": platform.python_version(),
         "toy": settings.toy,
@@ -64,6 +81,15 @@ def describe_machine(settings: Settings) -> Record:
     # The jobs get the GPU to themselves.
     driver.close()
     return machine
+
+
+def resume(settings: Settings, path: Path) -> None:
+    if (settings.folder / "results.jsonl").exists():
+        sys.exit(f"error: {settings.folder} holds results already. Give another --out.")
+    try:
+        archive.unpack(path, settings.folder)
+    except ValueError as error:
+        sys.exit(f"error: {error}")
 
 
 def claim_folder(settings: Settings, machine: Record) -> None:
@@ -88,6 +114,8 @@ def select(stages: list[Stage], patterns: list[str]) -> list[Stage]:
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = fnmatch.filter(names, pattern) + fnmatch.filter(names, f"{pattern}/*")
+        if pattern == "headline":
+            matches = [job.name for stage in stages if stage.is_headline for job in stage.jobs]
         if not matches:
             sys.exit(f"error: no job matches '{pattern}'. --list names them.")
         chosen.update(matches)
@@ -104,7 +132,7 @@ def run_child(settings: Settings, name: str) -> int:
 
 
 def main() -> int:
-    options = parse_options()
+    start, options = time.monotonic(), parse_options()
     settings = Settings(options.out.resolve(), options.toy or options.simulate, options.simulate)
     if options.child:
         return run_child(settings, options.child)
@@ -115,6 +143,8 @@ def main() -> int:
         print(*names, sep="\n")
         return 0
 
+    if options.resume:
+        resume(settings, options.resume)
     claim_folder(settings, machine)
     share_cuda_libraries()
     flags = [f"--{flag}" for flag in ("toy", "simulate") if getattr(options, flag)]
@@ -128,7 +158,7 @@ def main() -> int:
         "--child",
     ]
     results = Results(settings.folder)
-    runner = Runner(child, results, options.retry)
+    runner = Runner(child, results, options.retry, start + options.deadline - WIND_DOWN_S)
     # Children have their own process groups, so only we can end them.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -142,6 +172,7 @@ def main() -> int:
         return 1
     finally:
         print(write_report(results, machine, names))
+        print(f"The results are in {archive.pack(settings.folder)}.", file=sys.stderr)
     return 1 if count_problems(results) else 0
 
 

@@ -1,6 +1,7 @@
 """Runs jobs in child processes, within time limits, and keeps their results as they come."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -14,6 +15,10 @@ from pathlib import Path
 from typing import Any
 
 Record = dict[str, Any]
+# Each holds a context on the GPU, and a full-size check takes gigabytes of the host's memory.
+MOST_WORKERS = 12
+# How long a child that is stuck in the driver is waited for, after it was killed.
+GRACE_S = 2
 
 
 class Skip(Exception):
@@ -31,11 +36,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Stage:
-    name: str
-    budget_s: float
     jobs: Sequence[Job]
     # Only jobs that take no timings may share the GPU.
     parallel: bool = False
+    is_headline: bool = False
 
 
 class Results:
@@ -84,32 +88,41 @@ def run_here(job: Job, results: Results) -> int:
 
 
 class Runner:
-    """The parent's side. `command`, followed by a job's name, runs that job."""
+    """The parent's side. `command`, followed by a job's name, runs that job.
 
-    def __init__(self, command: Sequence[str], results: Results, retry: bool = False) -> None:
-        self._command, self._results = command, results
+    No child runs past `deadline`, which is a value of `time.monotonic`.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        results: Results,
+        retry: bool = False,
+        deadline: float = math.inf,
+    ) -> None:
+        self._command, self._results, self._deadline = command, results, deadline
         self._finished = {"ok", "skipped"} if retry else {"ok", "skipped", "failed", "timeout"}
         self._children: set[subprocess.Popen[bytes]] = set()
         self._interrupted = False
 
     def run_stage(self, stage: Stage) -> None:
-        """Runs the unfinished jobs in order. Those that the budget cuts off stay unfinished."""
-        deadline, outcomes = time.monotonic() + stage.budget_s, self._results.outcomes()
+        """Runs the unfinished jobs in order. Those that the deadline cuts off stay so."""
+        outcomes = self._results.outcomes()
         done = {name for name, outcome in outcomes.items() if outcome["status"] in self._finished}
         pending = [job for job in stage.jobs if job.name not in done]
-        workers = min(len(os.sched_getaffinity(0)), 6) if stage.parallel else 1
+        workers = min(len(os.sched_getaffinity(0)), MOST_WORKERS) if stage.parallel else 1
         with ThreadPoolExecutor(workers) as pool:
             try:
-                list(pool.map(lambda job: self._run_job(job, deadline), pending))
+                list(pool.map(self._run_job, pending))
             except KeyboardInterrupt:
                 self._interrupted = True
                 for child in list(self._children):
                     _kill(child)
                 raise
 
-    def _run_job(self, job: Job, deadline: float) -> None:
+    def _run_job(self, job: Job) -> None:
         start = time.monotonic()
-        limit_s = min(job.limit_s, deadline - start)
+        limit_s = min(job.limit_s, self._deadline - start)
         if limit_s <= 0 or self._interrupted:
             return
         status = self._run_child(job, limit_s)
@@ -148,4 +161,4 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
         os.killpg(child.pid, signal.SIGKILL)
     # A process that is stuck in the driver may never end.
     with suppress(subprocess.TimeoutExpired):
-        child.wait(10)
+        child.wait(GRACE_S)

@@ -10,18 +10,49 @@ from pathlib import Path
 
 from benchmarks.kit.contenders import CUTLASS_BUILDS
 from benchmarks.kit.workloads import WORKLOAD_LIST
-from benchmarks.support.paths import BUILD, ROOT
+from benchmarks.support.paths import BUILD, INSTRUMENTS, ROOT, cache_folder
 
 SIZE_LIMIT = 40_000_000
 FOLDERS = ("cases", "kit", "peers", "support", "workloads")
+# The extension needs this package, which has a small binary for each Python.
+NANOBIND_BACKEND = "nanobind-backend==1.0.0"
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+
+
+def install(component: str, prefix: Path) -> None:
+    command = ["cmake", "--install", BUILD, "--prefix", prefix, "--component", component, "--strip"]
+    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
+
+
+def fetch_nanobind_backend(python: str) -> Path:
+    folder = cache_folder(NANOBIND_BACKEND) / python
+    if not (folder / "nanobind_backend").exists():
+        options = ["-q", "--only-binary=:all:", f"--python-version={python}", f"--target={folder}"]
+        command = [sys.executable, "-m", "uv", "pip", "install", *options, NANOBIND_BACKEND]
+        subprocess.run(command, check=True)
+    return folder / "nanobind_backend"
+
+
+def add_python_package(build: Path) -> None:
+    package = build / "python/gpufuse"
+    shutil.copytree(ROOT / "python/gpufuse", package, ignore=shutil.ignore_patterns("__pycache__"))
+    install("kit", package)
+    for name in ("bin", "lib"):
+        (package / name).symlink_to(f"../../{name}")
+    shutil.copytree(BUILD / "python/gpufuse.dist-info", build / "python/gpufuse.dist-info")
+    for python in PYTHONS:
+        backend = fetch_nanobind_backend(python)
+        shutil.copytree(backend, build / "python" / backend.name, dirs_exist_ok=True)
 
 
 def lay_out(kit: Path, cutlass_names: list[str] | None) -> None:
     """The kit is laid out like a checkout, so the same code finds its files in both."""
-    for component in ("runtime", "tools"):
-        command = ["cmake", "--install", BUILD, "--prefix", kit / "build", "--component", component]
-        subprocess.run([*map(str, command), "--strip"], stdout=subprocess.DEVNULL, check=True)
+    for component in ("runtime", "compiler", "tools"):
+        install(component, kit / "build")
     (kit / "build/bin/gpufuse-opt").unlink()
+    add_python_package(kit / "build")
+    (kit / INSTRUMENTS.parent.name).mkdir()
+    shutil.copy(INSTRUMENTS, kit / INSTRUMENTS.relative_to(ROOT))
     for folder in (Path("benchmarks", name) for name in FOLDERS):
         shutil.copytree(ROOT / folder, kit / folder, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "benchmarks/__init__.py", kit / "benchmarks")

@@ -20,7 +20,7 @@ def sample_distance(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[f
     return max(distances) if all(map(math.isfinite, distances)) else math.inf
 
 
-def _timings(records: Iterable[Record]) -> dict[str, dict[str, Record]]:
+def collect_timings(records: Iterable[Record]) -> dict[str, dict[str, Record]]:
     """The latest record of each contender, by workload."""
     timings: dict[str, dict[str, Record]] = defaultdict(dict)
     for record in records:
@@ -41,14 +41,14 @@ def _agreement(ours: Record | None, record: Record) -> str:
 def _timing_row(ours: Record | None, record: Record) -> list[object]:
     time_us = record["time_us"] or math.nan
     tflops = record["flops"] / time_us / 1e6
-    peak = ours["plan"]["peak_tflops"] if ours else math.nan
+    peak = ours["plan"]["peak_tflops"] if ours and "plan" in ours else None
     return [
         record["contender"],
         f"{time_us:.1f}",
         f"{record['p25_us']:.1f} to {record['p75_us']:.1f}",
         f"{time_us / (ours['time_us'] or math.nan):.3f}" if ours else "",
         f"{tflops:.0f}",
-        f"{tflops / peak:.1%}" if ours else "",
+        f"{tflops / peak:.1%}" if peak else "",
         _agreement(ours, record),
     ]
 
@@ -56,7 +56,7 @@ def _timing_row(ours: Record | None, record: Record) -> list[object]:
 def count_problems(results: Results) -> int:
     """Jobs that failed or timed out, and contenders whose answers differ from gpufuse's."""
     problems = sum(job["status"] in ("failed", "timeout") for job in results.outcomes().values())
-    for contenders in _timings(results).values():
+    for contenders in collect_timings(results).values():
         verdicts = (_agreement(contenders.get(OURS), record) for record in contenders.values())
         problems += sum(verdict.startswith("DIFFERS") for verdict in verdicts)
     return problems
@@ -75,8 +75,16 @@ def _job_tables(results: Results, jobs: Sequence[str]) -> list[str]:
         for job, outcome in outcomes.items()
         if outcome["status"] not in ("ok", "unfinished")
     ]
-    tables = [format_table(["Stage", *statuses], rows)]
+    tables = [format_table(["Jobs", *statuses], rows)]
     return [*tables, format_table(["Job", "Status", "Reason"], others)] if others else tables
+
+
+def _describe_counters(results: Results) -> list[str]:
+    profiles = [record for record in results if "has_counters" in record]
+    if not profiles:
+        return []
+    verdict = "CUPTI's counters work." if profiles[-1]["has_counters"] else "There are no counters."
+    return [" ".join([verdict, *(f"Note: {note}." for note in profiles[-1]["notes"])])]
 
 
 def write_report(results: Results, machine: Record, jobs: Sequence[str]) -> str:
@@ -84,9 +92,9 @@ def write_report(results: Results, machine: Record, jobs: Sequence[str]) -> str:
         source = "**No GPU ran this. The times say nothing about speed.**"
     else:
         source = f"Measured on {machine['gpu']}{', at toy sizes' if machine['toy'] else ''}."
-    parts = ["# gpufuse GPU kit", source, *_job_tables(results, jobs)]
+    parts = ["# gpufuse GPU kit", source, *_job_tables(results, jobs), *_describe_counters(results)]
     header = ["", "Median, us", "Middle half", "Time / gpufuse's", "TFLOP/s", "MFU", "Answer"]
-    for workload, contenders in _timings(results).items():
+    for workload, contenders in collect_timings(results).items():
         rows = [_timing_row(contenders.get(OURS), record) for record in contenders.values()]
         parts += [f"## {workload}", format_table(header, rows)]
     text = "\n\n".join(parts) + "\n"

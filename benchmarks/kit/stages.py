@@ -1,8 +1,9 @@
 """The kit's stages and their jobs, the most valuable first."""
 
 import importlib.util
+import json
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +16,13 @@ from benchmarks.support.paths import CASES, GPUFUSE, cuda_tool
 from benchmarks.support.programs import GemmProgram
 from benchmarks.support.runtime import gpufuse
 
-# Together they stay under 20 minutes.
-BUDGETS_S = {"check": 200, "libraries": 170, "pytorch": 420, "sweep": 190, "tune": 190}
+# Their ratios to cuBLASLt and torch.compile come first.
+HEADLINE_WORKLOADS = (
+    "gpt3_up_gelu",
+    "llama8b_layer_prefill",
+    "llama8b_layer_decode",
+    "bert_base_ffn",
+)
 
 # As (m, n, k): decoding, prefill, and sizes that leave the last wave ragged.
 SWEEP_SIZES = (
@@ -31,7 +37,6 @@ SWEEP_SIZES = (
 )
 TOY_SWEEP_SIZES = ((136, 144, 128), (16, 144, 512))
 SWEEP_TRIALS = 64
-TUNED_WORKLOADS = ("gpt3_up_gelu", "llama8b_layer_decode", "bert_base_ffn", "qwen_qk_norm_rope")
 TUNE_TRIALS = 12
 TOY_TRIALS = 2
 SANITIZED_FAMILIES = ("cooperative", "pingpong", "multistage-gelu", "swapped-split-k")
@@ -74,10 +79,17 @@ def _sanitize(settings: Settings, family: Family, tool: str) -> Sequence[Record]
     return ()
 
 
-def _check_jobs(settings: Settings, capability: int) -> Iterator[Job]:
-    families = [family for family in FAMILIES if family.runs_on(capability)]
+def _family_jobs(settings: Settings, families: Sequence[Family]) -> Iterator[Job]:
     for family in families:
         yield Job(f"check/family/{family.name}", 60, partial(_check_family, settings, family))
+
+
+def _check_jobs(settings: Settings, families: Sequence[Family]) -> Iterator[Job]:
+    for workload in WORKLOAD_LIST:
+        work = partial(
+            _check_workload, settings, instantiate(workload, settings.toy), workload.name
+        )
+        yield Job(f"check/workload/{workload.name}", 120, work)
     for case in sorted(CASES.glob("*.mlir")):
         sizes = ("--dim", "s0=77") if "tensor<?" in case.read_text() else ()
         work = partial(_check_file, settings, case, *sizes, "--fusion", "max")
@@ -87,25 +99,32 @@ def _check_jobs(settings: Settings, capability: int) -> Iterator[Job]:
             if family.name in SANITIZED_FAMILIES:
                 work = partial(_sanitize, settings, family, tool)
                 yield Job(f"check/{tool}/{family.name}", 60, work)
-    for workload in WORKLOAD_LIST:
-        work = partial(
-            _check_workload, settings, instantiate(workload, settings.toy), workload.name
-        )
-        yield Job(f"check/workload/{workload.name}", 90, work)
 
 
-def _library_jobs(settings: Settings, instance: Instance) -> Iterator[Job]:
+def _timing_jobs(settings: Settings, instance: Instance) -> Iterator[Job]:
     prefix = f"libraries/{instance.workload.name}"
     yield Job(f"{prefix}/gpufuse", 60, partial(contenders.time_gpufuse, settings, instance))
     yield Job(f"{prefix}/cublaslt", 60, partial(contenders.time_cublaslt, settings, instance))
     for kernel in instance.workload.cutlass:
         work = partial(contenders.time_cutlass, settings, instance, kernel)
         yield Job(f"{prefix}/cutlass-{kernel.schedule}", 60, work)
+    yield Job(f"pytorch/{instance.workload.name}", 180, partial(_time_pytorch, settings, instance))
+
+
+def _need_pytorch() -> None:
+    if importlib.util.find_spec("torch") is None:
+        raise Skip("this Python has no PyTorch")
+
+
+def _try_back_end(settings: Settings, trial: str) -> Iterable[Record]:
+    _need_pytorch()
+    from benchmarks.kit import back_end
+
+    return back_end.TRIALS[trial](settings)
 
 
 def _time_pytorch(settings: Settings, instance: Instance) -> Iterator[Record]:
-    if importlib.util.find_spec("torch") is None:
-        raise Skip("this Python has no PyTorch")
+    _need_pytorch()
     from benchmarks.kit.pytorch import time_pytorch
 
     return time_pytorch(settings, instance)
@@ -119,6 +138,9 @@ def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequenc
         source,
         *settings.measuring_options,
         "--explore",
+        # The cache lets a sweep that a deadline cut off resume.
+        "--cache",
+        source.with_name("trials.sqlite"),
         "--record",
         source.with_suffix(".csv"),
         "--trials",
@@ -127,34 +149,48 @@ def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequenc
     return ()
 
 
-def _tune_and_profile(settings: Settings, instance: Instance) -> Iterator[Record]:
-    source = settings.write_program("tune", instance.workload.name, instance.mlir)
-    cache = ("--cache", source.with_name("tuned.sqlite"))
-    options = (source, *settings.measuring_options, *cache)
-    _run(GPUFUSE, "tune", *options, "--trials", TOY_TRIALS if settings.toy else TUNE_TRIALS)
-    yield from contenders.time_gpufuse(settings, instance, "gpufuse tuned", cache)
+def _profile(settings: Settings, instance: Instance) -> Iterator[Record]:
+    source = settings.write_program("profile", instance.workload.name, instance.mlir)
     suffixes = {"--html": ".html", "--trace": ".trace.json", "--prometheus": ".prom"}
     files = [part for flag, end in suffixes.items() for part in (flag, source.with_suffix(end))]
-    source.with_suffix(".profile.json").write_text(gpufuse("profile", *options, "--json", *files))
+    text = gpufuse("profile", source, *settings.measuring_options, "--json", *files)
+    source.with_suffix(".json").write_text(text)
+    profile = json.loads(text)
+    yield {"has_counters": profile["counter_source"] != "modelled", "notes": profile["notes"]}
+
+
+def _tune(settings: Settings, instance: Instance) -> Iterator[Record]:
+    source = settings.write_program("tune", instance.workload.name, instance.mlir)
+    cache = ("--cache", source.with_name("tuned.sqlite"))
+    trials = ("--trials", TOY_TRIALS if settings.toy else TUNE_TRIALS)
+    record = ("--record", source.with_suffix(".csv"))
+    _run(GPUFUSE, "tune", source, *settings.measuring_options, *cache, *trials, *record)
+    yield from contenders.time_gpufuse(settings, instance, "gpufuse tuned", cache)
 
 
 def list_stages(settings: Settings, capability: int) -> list[Stage]:
+    families = [family for family in FAMILIES if family.runs_on(capability)]
     instances = {work.name: instantiate(work, settings.toy) for work in WORKLOAD_LIST}
     sizes = {"x".join(map(str, s)): s for s in (TOY_SWEEP_SIZES if settings.toy else SWEEP_SIZES)}
-    jobs = {
-        "check": list(_check_jobs(settings, capability)),
-        "libraries": [job for each in instances.values() for job in _library_jobs(settings, each)],
-        "pytorch": [
-            Job(f"pytorch/{name}", 180, partial(_time_pytorch, settings, instance))
-            for name, instance in instances.items()
-        ],
-        "sweep": [
-            Job(f"sweep/{name}", 90, partial(_sweep, settings, size, name))
-            for name, size in sizes.items()
-        ],
-        "tune": [
-            Job(f"tune/{name}", 120, partial(_tune_and_profile, settings, instances[name]))
-            for name in TUNED_WORKLOADS
-        ],
+    profiles = [
+        Job(f"profile/{name}", 90, partial(_profile, settings, instances[name]))
+        for name in HEADLINE_WORKLOADS
+    ]
+    timings = {name: list(_timing_jobs(settings, each)) for name, each in instances.items()}
+    headline = [job for name in HEADLINE_WORKLOADS for job in timings.pop(name)]
+    back_end = {
+        trial: Job(f"back-end/{trial}", 240, partial(_try_back_end, settings, trial))
+        for trial in ("streams", "graphs", "training")
     }
-    return [Stage(name, BUDGETS_S[name], jobs[name], parallel=name == "check") for name in jobs]
+    return [
+        Stage(list(_family_jobs(settings, families)), parallel=True, is_headline=True),
+        Stage([profiles[0], *headline], is_headline=True),
+        Stage(
+            [back_end["streams"], back_end["graphs"], *_check_jobs(settings, families)],
+            parallel=True,
+        ),
+        Stage([*(job for jobs in timings.values() for job in jobs), back_end["training"]]),
+        Stage(profiles[1:]),
+        Stage([Job(f"tune/{n}", 300, partial(_tune, settings, i)) for n, i in instances.items()]),
+        Stage([Job(f"sweep/{n}", 120, partial(_sweep, settings, s, n)) for n, s in sizes.items()]),
+    ]

@@ -1,7 +1,7 @@
 """The workloads, as a PyTorch user would write them. Arguments are in the IR's order."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 Results = tuple[Tensor, ...]
@@ -79,3 +79,39 @@ def llama_layer(*arguments: Tensor) -> Results:
     y = _rms_norm(x, gamma)
     rotated = [_rope(_heads(y, weight, cos.shape[1]), cos, sin) for weight in (query, key)]
     return x, *rotated, functional.linear(y, value)
+
+
+class LlamaBlock(nn.Module):
+    """A whole layer, with its attention."""
+
+    def __init__(self, width: int, hidden: int, heads: int, key_heads: int) -> None:
+        super().__init__()
+        self.head_size = width // heads
+        self.attention_norm, self.mlp_norm = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
+        self.query, self.out = (nn.Linear(width, width, bias=False) for _ in range(2))
+        key_width = key_heads * self.head_size
+        self.key, self.value = (nn.Linear(width, key_width, bias=False) for _ in range(2))
+        self.gate, self.up = (nn.Linear(width, hidden, bias=False) for _ in range(2))
+        self.down = nn.Linear(hidden, width, bias=False)
+        # Gains of 1 would hide a norm that lost them.
+        for norm in (self.attention_norm, self.mlp_norm):
+            nn.init.uniform_(norm.weight, 0.5, 1.5)
+        frequencies = 1e4 ** -torch.linspace(0, 1, self.head_size // 2).repeat(2)
+        angles = torch.outer(torch.arange(1024.0), frequencies)
+        self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
+
+    def forward(self, x: Tensor) -> Tensor:
+        y, length = self.attention_norm(x), x.shape[1]
+        query, key, value = (
+            project(y).unflatten(-1, (-1, self.head_size))
+            for project in (self.query, self.key, self.value)
+        )
+        query, key = (_rope(z, self.cos[:length], self.sin[:length]) for z in (query, key))
+        query, key, value = (z.transpose(1, 2) for z in (query, key, value))
+        attended = functional.scaled_dot_product_attention(
+            query, key, value, is_causal=True, enable_gqa=True
+        )
+        x = x + self.out(attended.transpose(1, 2).flatten(2))
+        y = self.mlp_norm(x)
+        mixed: Tensor = self.down(functional.silu(self.gate(y)) * self.up(y))
+        return x + mixed

@@ -12,6 +12,7 @@ GPUFUSE = BUILD / "bin" / "gpufuse"
 SIMULATOR = BUILD / "lib" / "libgpufuse-sim.so"
 CASES = ROOT / "benchmarks" / "cases"
 WORKLOADS = ROOT / "benchmarks" / "workloads"
+INSTRUMENTS = ROOT / "tuner" / "Instruments.ptx"
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 
 

@@ -177,6 +177,7 @@ std::string gpufuse::printJson(const Explanation &explanation) {
       {"arch", std::string(getName(explanation.gpu->arch))},
       {"gpu", std::string(explanation.gpu->name)},
       {"peak_tflops", explanation.gpu->getPeakFlops(ElementType::F16) / 1e12},
+      {"peak_is_guessed", !explanation.gpu->isListed},
       {"source", "modelled"},
       {"symbols", explanation.symbols},
       {"launches", std::move(launches)},

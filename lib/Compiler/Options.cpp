@@ -100,6 +100,10 @@ static absl::Status setOption(CompileOptions &options, StringRef name,
   };
   if (name == "arch" || name == "gpu")
     return addTargets(value, /*areCards=*/name == "gpu", options.gpus);
+  if (name == "ordinal")
+    return value.getAsInteger(10, options.ordinal) || options.ordinal < 0
+               ? refuse("'" + value + "' is not the number of a device")
+               : absl::OkStatus();
   if (name == "fusion")
     return choose(
         value, options.fusion,
@@ -138,21 +142,23 @@ absl::Status CompileOptions::set(std::string_view name,
                     "option '" + std::string(name) + "'");
 }
 
-static const Gpu *findGpuPresent() {
-  absl::StatusOr<const Driver *> driver = Driver::open(DeviceKind::Gpu);
-  if (!driver.ok())
-    return nullptr;
-  absl::StatusOr<DeviceInfo> device = getDeviceInfo(**driver, /*device=*/0);
-  if (!device.ok())
-    return nullptr;
-  std::optional<Arch> arch =
-      findArch(device->capability / 10, device->capability % 10);
-  return arch ? &matchGpu(device->name, *arch, device->numSms) : nullptr;
+absl::StatusOr<const Gpu *> gpufuse::identifyDevice(const Driver &driver,
+                                                    int ordinal) {
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(driver, ordinal));
+  GPUFUSE_RETURN_IF_ERROR(device.checkSupported());
+  Arch arch = *findArch(device.capability / 10, device.capability % 10);
+  // A simulated card stands for a listed one, however few SMs it is given.
+  if (driver.isSimulator())
+    return &matchGpu(device.name, arch, device.numSms);
+  return &identifyGpu({device.name, arch, device.numSms, device.clockMhz,
+                       device.dramGBps, device.l2Bytes});
 }
 
 std::vector<const Gpu *> CompileOptions::getTargets() const {
   if (!gpus.empty())
     return gpus;
-  const Gpu *present = findGpuPresent();
-  return {present ? present : &getDefaultGpu(Arch::Sm90a)};
+  absl::StatusOr<const Driver *> driver = Driver::open(DeviceKind::Gpu);
+  const Gpu *fallback = &getDefaultGpu(Arch::Sm90a);
+  return {driver.ok() ? identifyDevice(**driver, ordinal).value_or(fallback)
+                      : fallback};
 }

@@ -10,9 +10,5 @@ gpufuse_tablegen(GpufuseImport Import/Passes.td Import/Passes.h.inc
   -gen-pass-decls)
 
 # The tools run this script without the Python package being installed.
-set(script "${PROJECT_SOURCE_DIR}/python/gpufuse/_stablehlo.py")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${script}")
-file(READ "${script}" script_text)
-file(CONFIGURE OUTPUT StableHloScript.inc
-  CONTENT "R\"python(@script_text@)python\"\n" @ONLY)
-target_include_directories(GpufuseImport PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+gpufuse_embed_text(GpufuseImport
+  "${PROJECT_SOURCE_DIR}/python/gpufuse/_stablehlo.py" StableHloScript.inc)

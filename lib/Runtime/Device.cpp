@@ -28,17 +28,37 @@ absl::StatusOr<DeviceInfo> gpufuse::getDeviceInfo(const Driver &driver,
   GPUFUSE_RETURN_IF_ERROR(
       GPUFUSE_CU(driver, cuDeviceGetName, name, sizeof(name) - 1, handle));
   DeviceInfo info = {name};
-  int major = 0, minor = 0;
+  int major = 0, minor = 0, clockKhz = 0, memoryKhz = 0, busBits = 0;
   for (auto [value, attribute] :
        {std::pair{&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
         {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
         {&info.numSms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+        {&clockKhz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE},
+        {&memoryKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
+        {&busBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
+        {&info.l2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
         {&info.maxSharedBytes,
          CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN}})
     GPUFUSE_RETURN_IF_ERROR(
         GPUFUSE_CU(driver, cuDeviceGetAttribute, value, attribute, handle));
   info.capability = major * 10 + minor;
+  info.clockMhz = clockKhz / 1000;
+  // The bus moves data on both edges of the clock.
+  info.dramGBps =
+      static_cast<int>(int64_t{2} * memoryKhz * (busBits / 8) / 1'000'000);
   return info;
+}
+
+absl::Status DeviceInfo::checkSupported() const {
+  // The oldest target of each family.
+  for (const char *arch : {"sm_80", "sm_90a", "sm_100", "sm_120"})
+    if (runsOn(arch, capability))
+      return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "gpufuse has no target for the ", name, " (compute capability ",
+      capability / 10, ".", capability % 10,
+      "). It needs 8.x, 9.0, 10.x or 12.x: use such a card, or the device "
+      "'sim' for the simulator"));
 }
 
 int gpufuse::getCapability(std::string_view arch) {

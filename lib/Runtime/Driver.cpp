@@ -5,6 +5,7 @@
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 #include <dlfcn.h>
@@ -47,8 +48,12 @@ void *Driver::lookup(const char *symbol) const {
 
 absl::Status Driver::initialize(const std::string &path) {
   library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    return absl::UnavailableError(dlerror());
+  if (!library) {
+    std::string reason = dlerror();
+    return absl::StrContains(reason, path + ": cannot open shared object")
+               ? absl::NotFoundError(reason)
+               : absl::UnavailableError(reason);
+  }
   simulator = lookup("gpufuseSimGetSettings") != nullptr;
 
   // The second macro sees the name after cuda.h has added its version.
@@ -58,12 +63,21 @@ absl::Status Driver::initialize(const std::string &path) {
 #undef GPUFUSE_BIND
 #undef GPUFUSE_SPELL
 
-  GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(*this, cuInit, 0));
+  CUresult started = cuInit(0);
+  // A toolkit's stub stands in for the driver when programs are linked.
+  if (started == CUDA_ERROR_NO_DEVICE || started == CUDA_ERROR_STUB_LIBRARY)
+    return absl::NotFoundError(describe(started, "cuInit").message());
+  GPUFUSE_RETURN_IF_ERROR(check(started, "cuInit"));
+  int count = 0;
+  GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(*this, cuDeviceGetCount, &count));
+  if (count == 0)
+    return absl::NotFoundError("the driver lists no device");
   GPUFUSE_RETURN_IF_ERROR(GPUFUSE_CU(*this, cuDriverGetVersion, &version));
   if (version < kMinDriverVersion)
     return absl::UnavailableError(absl::StrCat(
         "the driver supports CUDA ", version / 1000, ".", version % 1000 / 10,
-        ", but gpufuse needs CUDA 13 (driver 580 or later)"));
+        ", but gpufuse needs CUDA 13. Install driver 580 or later, or on a "
+        "data-centre card NVIDIA's package cuda-compat-13-0"));
   return absl::OkStatus();
 }
 
@@ -85,15 +99,13 @@ static absl::StatusOr<const Driver *> openGpu() {
   const char *path = std::getenv("GPUFUSE_DRIVER");
   absl::StatusOr<const Driver *> driver =
       Driver::openLibrary(path && *path ? path : "libcuda.so.1");
-  int count = 0;
-  absl::Status status = driver.ok()
-                            ? GPUFUSE_CU(**driver, cuDeviceGetCount, &count)
-                            : driver.status();
-  if (count > 0)
+  if (driver.ok())
     return driver;
+  if (absl::IsNotFound(driver.status()))
+    return addContext(driver.status(), "no usable GPU");
   return absl::UnavailableError(
-      absl::StrCat("no usable GPU: ", status.ok() ? "the driver lists no device"
-                                                  : status.message()));
+      absl::StrCat("no usable GPU: ", driver.status().message(),
+                   ". The device 'sim' runs on the simulator"));
 }
 
 static absl::StatusOr<const Driver *> openSimulator() {
@@ -114,7 +126,7 @@ absl::StatusOr<const Driver *> Driver::open(DeviceKind kind) {
   if (kind == DeviceKind::Simulator)
     return openSimulator();
   absl::StatusOr<const Driver *> gpu = openGpu();
-  if (gpu.ok() || kind == DeviceKind::Gpu)
+  if (kind == DeviceKind::Gpu || !absl::IsNotFound(gpu.status()))
     return gpu;
   absl::StatusOr<const Driver *> simulator = openSimulator();
   if (!simulator.ok())

@@ -27,6 +27,7 @@ static absl::StatusOr<const Variant *> chooseVariant(const Program &program,
   }
   if (best)
     return best;
+  GPUFUSE_RETURN_IF_ERROR(device.checkSupported());
   return absl::FailedPreconditionError(
       absl::StrCat("the program was compiled for ",
                    absl::StrJoin(archs, " and "), ", which does not run on ",

@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -32,10 +33,9 @@ static absl::Status checkFitsInMemory(const Signature &signature,
                    " GB, but this machine has ", std::floor(memory / 1e9)));
 }
 
-absl::StatusOr<std::vector<HostTensor>>
-gpufuse::drawArguments(const Signature &signature,
-                       std::span<const int64_t> symbols, uint64_t seed,
-                       std::span<const Distribution> distributions) {
+absl::StatusOr<std::vector<HostTensor>> gpufuse::drawArguments(
+    const Signature &signature, std::span<const int64_t> symbols, uint64_t seed,
+    std::span<const Distribution> distributions, int64_t period) {
   GPUFUSE_RETURN_IF_ERROR(checkFitsInMemory(signature, symbols));
   // The standard fixes this engine's output, but not that of its distributions.
   std::mt19937_64 engine(seed);
@@ -47,12 +47,18 @@ gpufuse::drawArguments(const Signature &signature,
       range = distributions[tensors.size()];
     HostTensor &tensor = tensors.emplace_back(
         HostTensor::getZeros(spec.type, *spec.getShape(symbols)));
-    for (int64_t i = 0, e = tensor.getNumElements(); i < e; ++i) {
+    int64_t drawn = std::min(tensor.getNumElements(), period);
+    for (int64_t i = 0; i < drawn; ++i) {
       double unit = static_cast<double>(engine() >> 11) * 0x1p-53;
       double offset = unit * (range.high - range.low);
       double value = range.low + offset;
       tensor.set(i, isInteger ? std::floor(value) : value);
     }
+    std::string &bytes = tensor.bytes;
+    size_t block = drawn * getByteWidth(spec.type);
+    for (size_t at = block; at < bytes.size(); at += block)
+      std::copy_n(bytes.begin(), std::min(block, bytes.size() - at),
+                  bytes.begin() + at);
   }
   return tensors;
 }

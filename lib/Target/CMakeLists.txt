@@ -1,5 +1,6 @@
 gpufuse_add_layer(Target
   SOURCES
+    Cards.cpp
     CostModel.cpp
     Demand.cpp
     ModelConstants.cpp

@@ -151,6 +151,8 @@ absl::StatusOr<TuningCache> TuningCache::open(const std::string &path,
   return cache;
 }
 
+const std::string &TuningCache::getPath() const { return database->getPath(); }
+
 absl::StatusOr<std::optional<CacheEntry>>
 TuningCache::find(const CacheKey &key) const {
   GPUFUSE_ASSIGN_OR_RETURN(std::vector<CacheEntry> entries,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from . import _native, _tools
 from ._options import Options, spell, to_flags
 from ._program import Device, Program, get_driver
-from ._source import Source, SourceLike, read_source
+from ._source import Source, SourceLike, find_ordinal, read_source
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,8 +33,8 @@ def _relay_warnings() -> Iterator[list[str]]:
             warnings.warn(message, CompileWarning, stacklevel=4)
 
 
-def _with_dims(source: Source, options: Options) -> Options:
-    return {"dim": source.dims, **options}
+def _with_defaults(source: Source, examples: tuple[Any, ...], options: Options) -> Options:
+    return {"dim": source.dims, "ordinal": find_ordinal(examples), **options}
 
 
 def compile(
@@ -49,7 +49,7 @@ def compile(
         device: What runs the program. "auto" is a GPU if there is one, else the simulator.
     """
     found = read_source(source, examples)
-    pairs = spell(_with_dims(found, options))
+    pairs = spell(_with_defaults(found, examples, options))
     with _relay_warnings() as messages:
         native = _native.compile(found.mlir, found.name, pairs, messages, get_driver(device))
     return found.wrap(native)
@@ -68,7 +68,7 @@ def explain(
 ) -> Any:
     """Returns the plan, and why each op was or was not fused: as text, or as parsed JSON."""
     found = read_source(source, examples)
-    pairs = spell(_with_dims(found, options))
+    pairs = spell(_with_defaults(found, examples, options))
     with _relay_warnings() as messages:
         report = _native.explain(found.mlir, found.name, pairs, messages, json)
     return json_module.loads(report) if json else report
@@ -94,7 +94,7 @@ def tune(
     with tempfile.TemporaryDirectory(prefix="gpufuse-") as folder:
         file = Path(folder, "source.mlir")
         file.write_bytes(found.mlir)
-        options = _with_dims(found, options)
+        options = _with_defaults(found, examples, options)
         options["cache"] = options.get("cache") or Path(folder, "tuned.db")
         budget = [] if trials is None else [f"--trials={trials}"]
         _tools.run(["tune", str(file), f"--device={device}", *budget, *to_flags(options)])

@@ -12,6 +12,8 @@ class Options(TypedDict, total=False):
 
     arch: str | Sequence[str]
     gpu: str | Sequence[str]
+    #: Which of the machine's GPUs to compile for and tune on. By default, that of the examples.
+    ordinal: int
     fusion: Literal["auto", "max", "none"]
     numerics: Literal["default", "strict"]
     tf32: bool

@@ -12,6 +12,8 @@ from . import _native
 from ._program import Program
 
 SourceLike = str | bytes | os.PathLike[str] | Callable[..., Any]
+#: DLPack's numbers for device memory and managed memory.
+_DLPACK_CUDA = (2, 13)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class Source:
     #: The example arguments' extents, as the `dim` option names them.
     dims: dict[str, int] = field(default_factory=dict)
     wrap: Callable[[_native.Program], Program] = Program
+
+
+def find_ordinal(examples: tuple[Any, ...]) -> int:
+    """The number of the first GPU that holds one of the arrays, or else 0."""
+    places = (x.__dlpack_device__() for x in examples if hasattr(x, "__dlpack_device__"))
+    return next((ordinal for kind, ordinal in places if kind in _DLPACK_CUDA), 0)
 
 
 def read_source(source: SourceLike, examples: tuple[Any, ...]) -> Source:

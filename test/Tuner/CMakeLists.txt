@@ -8,6 +8,7 @@ set_target_properties(gpufuse-fake-cupti PROPERTIES
 
 gpufuse_add_unittest(TunerTests SOURCES CuptiTest.cpp TunerTest.cpp
   LINK GpufuseTuner)
+target_include_directories(TunerTests PRIVATE "${PROJECT_SOURCE_DIR}/tuner")
 add_dependencies(TunerTests gpufuse gpufuse-fake-cupti)
 target_compile_definitions(TunerTests PRIVATE
   GPUFUSE_FAKE_CUPTI="$<TARGET_FILE:gpufuse-fake-cupti>"

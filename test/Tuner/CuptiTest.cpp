@@ -1,26 +1,41 @@
 //===- CuptiTest.cpp - The real host API, and a double of the rest --------===//
 
 #include "gpufuse/Tuner/Cupti.h"
+#include "Timer.h"
 #include "gpufuse/Support/Status.h"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace gpufuse {
 namespace {
 
-TEST(CuptiHost, EveryChipHasTheMetricsAndNeedsThreePasses) {
+TEST(CuptiHost, EachChipGetsTheMetricsThatItHas) {
   unsetenv("GPUFUSE_CUPTI");
-  for (const char *chip :
-       {"GA100", "GA102", "AD102", "AD104", "GH100", "GB100", "GB202"}) {
-    absl::StatusOr<int> passes = countPasses(chip, getMetricNames());
-    ASSERT_TRUE(passes.ok()) << chip << ": " << passes.status();
-    EXPECT_EQ(*passes, 3) << chip;
+  const std::set<std::string> chips = {"GA100", "GA102", "AD102", "AD104",
+                                       "GH100", "GB100", "GB202", "GB20B"};
+  for (const std::string &chip : chips) {
+    absl::StatusOr<CountingPlan> plan = planCounting(chip);
+    ASSERT_TRUE(plan.ok()) << chip << ": " << plan.status();
+    auto count = [&](const char *part) {
+      return std::ranges::count_if(plan->metrics, [&](const std::string &name) {
+        return name.find(part) != std::string::npos;
+      });
+    };
+    EXPECT_EQ(count("pipe_tensor_cycles_active"), 1) << chip;
+    EXPECT_EQ(count("_v2"), chip.starts_with("AD")) << chip;
+    EXPECT_EQ(count("dram__bytes"), chip != "GB20B") << chip;
+    EXPECT_EQ(count("stalled_gmma"), chip == "GH100") << chip;
+    EXPECT_EQ(count("stalled"), 6 + (chip == "GH100")) << chip;
+    // bf16, f16, TF32, and fp8 after Ampere.
+    EXPECT_EQ(count("ops_path_tensor"), chip.starts_with("GA") ? 3 : 4) << chip;
+    EXPECT_LE(plan->passes, 8) << chip;
   }
-  const char *misspelt[] = {"sm__pipe_tensor_cycles_activ.avg"};
-  EXPECT_FALSE(countPasses("GH100", misspelt).ok());
+  EXPECT_FALSE(planCounting("H100").ok());
 }
 
 class CuptiDouble : public testing::Test {
@@ -31,7 +46,7 @@ protected:
     unsetenv("FAKE_CUPTI");
   }
 
-  /// Counts two ranges, of kernels that take 10 and 20 us.
+  /// Counts two ranges, of kernels that take 10 and 7 us.
   absl::StatusOr<std::vector<Counters>>
   collect(const std::string &misfortune, const absl::Status &launch = {}) {
     setenv("FAKE_CUPTI", misfortune.c_str(), 1);
@@ -39,16 +54,29 @@ protected:
       ++launches;
       return launch;
     };
-    const double timesUs[] = {10, 20};
-    auto counters = collectCounters(0, reinterpret_cast<CUcontext>(this),
-                                    timesUs, [&](RangeRecorder record) {
+    const TimedKernel timed[] = {{10, 2, 2000}, {7, 2, 2000}};
+    auto counters = collectCounters(0, reinterpret_cast<CUcontext>(this), timed,
+                                    [&](RangeRecorder record) {
                                       GPUFUSE_RETURN_IF_ERROR(record(enqueue));
                                       return record(enqueue);
                                     });
-    auto *isOff = reinterpret_cast<bool (*)()>(
-        dlsym(dlopen(GPUFUSE_FAKE_CUPTI, RTLD_NOW), "fakeCuptiIsOff"));
     EXPECT_TRUE(isOff()) << "CUPTI was left on after " << misfortune;
     return counters;
+  }
+
+  /// Times two intervals.
+  static absl::StatusOr<std::vector<double>>
+  time(const std::string &misfortune) {
+    setenv("FAKE_CUPTI", misfortune.c_str(), 1);
+    GPUFUSE_ASSIGN_OR_RETURN(auto timer, startTimestampTimer());
+    for (int i = 0; i < 2; ++i)
+      GPUFUSE_RETURN_IF_ERROR(timer->time([] { return absl::OkStatus(); }));
+    return timer->finish();
+  }
+
+  static bool isOff() {
+    return reinterpret_cast<bool (*)()>(
+        dlsym(dlopen(GPUFUSE_FAKE_CUPTI, RTLD_NOW), "fakeCuptiIsOff"))();
   }
 
   void expectError(const std::string &misfortune, const std::string &words) {
@@ -60,17 +88,44 @@ protected:
   int launches = 0;
 };
 
-TEST_F(CuptiDouble, CountsAsSharesOfTheKernelsOwnTime) {
+TEST_F(CuptiDouble, TheClockIsThatAtWhichTheCyclesTakeTheTimedRunsTime) {
   std::vector<Counters> counters = collect("").value();
   EXPECT_EQ(launches, 2 * 3);
   ASSERT_EQ(counters.size(), 2u);
+  // 12,000 cycles in the 8 us that an empty kernel does not take.
   EXPECT_DOUBLE_EQ(counters[0].clockMhz, 1500);
-  // The range took twice as long as the first kernel.
+  // The range took twice as long as the kernel.
   EXPECT_DOUBLE_EQ(counters[0].tensorActivity, 0.4);
-  EXPECT_DOUBLE_EQ(counters[1].tensorActivity, 0.2);
   EXPECT_DOUBLE_EQ(counters[0].smActivity, 0.6);
   EXPECT_DOUBLE_EQ(counters[0].busiestSmActivity, 0.8);
+  EXPECT_DOUBLE_EQ(counters[0].tensorFlops, 2e6 + 20);
+  EXPECT_DOUBLE_EQ(counters[0].stallWgmma, 20);
   EXPECT_EQ(counters[0].getTopStall(), "barrier");
+  // No card runs faster than its highest clock.
+  EXPECT_DOUBLE_EQ(counters[1].clockMhz, 2000);
+}
+
+TEST_F(CuptiDouble, AMissingMetricCostsItsOwnFigureAlone) {
+  for (const char *misfortune : {"no-dram", "nan"}) {
+    Counters counters = collect(misfortune)->front();
+    EXPECT_TRUE(std::isnan(counters.dramBytes));
+    EXPECT_DOUBLE_EQ(counters.tensorActivity, 0.4);
+    EXPECT_TRUE(counters.canExplainTime());
+  }
+}
+
+TEST_F(CuptiDouble, AnIntervalLeavesOutTheWaitForTheKernelBeforeIt) {
+  EXPECT_EQ(time("").value(), (std::vector<double>{10, 10}));
+  EXPECT_TRUE(isOff());
+}
+
+TEST_F(CuptiDouble, ATraceWithNoTimesIsAnError) {
+  for (const char *misfortune :
+       {"no-kernels", "no-timestamps", "cuptiActivityEnable=39",
+        "cuptiActivityRegisterCallbacks=999"}) {
+    EXPECT_FALSE(time(misfortune).ok()) << misfortune;
+    EXPECT_TRUE(isOff()) << misfortune;
+  }
 }
 
 TEST_F(CuptiDouble, EveryDocumentedErrorIsReportedAndLeavesCuptiOff) {
@@ -81,6 +136,7 @@ TEST_F(CuptiDouble, EveryDocumentedErrorIsReportedAndLeavesCuptiOff) {
       {"cuptiDeviceGetChipName", {2}},
       {"cuptiProfilerGetCounterAvailability", {26, 35}},
       {"cuptiProfilerHostInitialize", {46}},
+      {"cuptiProfilerHostGetBaseMetrics", {}},
       {"cuptiProfilerHostConfigAddMetrics", {17}},
       {"cuptiProfilerHostGetConfigImageSize", {}},
       {"cuptiProfilerHostGetConfigImage", {}},
@@ -116,7 +172,6 @@ TEST_F(CuptiDouble, NoRecordsAreNotZeroTime) {
   expectError("dropped", "dropped 1");
   expectError("zeros", "counted no cycles");
   expectError("endless", "never finished");
-  EXPECT_FALSE(collect("nan")->front().canExplainTime());
 }
 
 TEST_F(CuptiDouble, AFailedLaunchStillClosesItsRange) {

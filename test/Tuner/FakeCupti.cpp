@@ -8,11 +8,19 @@
 //     FUNCTION=CODE     that function returns that error
 //     crash             decoding kills the process
 //     unsupported       the device is a vGPU with profiling off
+//     no-dram           the chip has no DRAM metrics
 //     no-ranges, dropped, zeros, nan, endless
+//     no-kernels        the activity trace lacks its kernels
+//     no-timestamps     or has them with no times
+//
+// In the trace, interval i holds a memset and a kernel. The memset takes 1 us
+// from when the kernel before it ends. The kernel starts early, as a dependent
+// launch does, and ends 9 us after the memset.
 //
 //===----------------------------------------------------------------------===//
 
 #pragma GCC visibility push(default)
+#include <cupti_activity.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
@@ -25,6 +33,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
@@ -60,6 +69,20 @@ bool isInitialized = false;
 int hostObjects = 0, nvmlUsers = 0;
 CUpti_RangeProfiler_Object *profiler = nullptr;
 
+struct {
+  CUpti_BuffersCallbackRequestFunc request = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
+  std::set<CUpti_ActivityKind> kinds;
+  bool isInInterval = false;
+  std::vector<uint64_t> intervals;
+} trace;
+
+union Record {
+  CUpti_ActivityKernel10 kernel;
+  CUpti_ActivityMemset4 memset;
+  CUpti_ActivityExternalCorrelation tie;
+};
+
 void require(bool holds, const char *rule) {
   if (holds)
     return;
@@ -87,13 +110,13 @@ size_t getRangeCount() {
   return getMisfortune() == "no-ranges" ? 0 : profiler->lastRanges.size();
 }
 
-/// A range of 20 us at 1500 MHz, in which a kernel works for half the time.
+/// A range of 30,000 cycles, in which the busiest SM works for 12,000.
 double getValue(const std::string &metric) {
   const std::map<std::string, double> values = {
-      {"gpu__time_duration.sum", 20000},
       {"sm__cycles_elapsed.avg", 30000},
       {"sm__cycles_active.avg", 9000},
       {"sm__cycles_active.max", 12000},
+      {"sm__ops_path_tensor_src_fp16.sum", 2e6},
       {"dram__bytes.sum", getMisfortune() == "nan" ? NAN : 1e6},
       {"smsp__average_warps_issue_stalled_barrier_per_issue_active.ratio", 40}};
   if (getMisfortune() == "zeros")
@@ -101,15 +124,116 @@ double getValue(const std::string &metric) {
   return values.contains(metric) ? values.at(metric) : 20;
 }
 
+std::vector<Record> getRecords() {
+  std::vector<Record> records;
+  uint32_t call = 0;
+  uint64_t now = 1000;
+  auto addKernel = [&](uint64_t start, uint64_t end) {
+    if (getMisfortune() == "no-timestamps")
+      start = end = 0;
+    if (getMisfortune() != "no-kernels")
+      records.push_back(
+          {.kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                      .start = start,
+                      .end = end,
+                      .correlationId = call}});
+  };
+  auto addTie = [&](uint64_t interval) {
+    records.push_back({.tie = {.kind = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
+                               .externalId = interval,
+                               .correlationId = ++call}});
+  };
+  for (uint64_t interval : trace.intervals) {
+    ++call;
+    addKernel(now, now + 50'000);
+    now += 50'000;
+    addTie(interval);
+    if (getMisfortune() != "no-kernels")
+      records.push_back({.memset = {.kind = CUPTI_ACTIVITY_KIND_MEMSET,
+                                    .start = now - 400,
+                                    .end = now + 1000,
+                                    .correlationId = call}});
+    addTie(interval);
+    addKernel(now + 500, now + 10'000);
+    now += 12'000;
+  }
+  // CUPTI promises no order.
+  return {records.rbegin(), records.rend()};
+}
+
 } // namespace
 
 /// Whether everything that was opened has been closed.
 EXPORT bool fakeCuptiIsOff() {
-  return !isInitialized && !profiler && hostObjects == 0 && nvmlUsers == 0;
+  return !isInitialized && !profiler && hostObjects == 0 && nvmlUsers == 0 &&
+         trace.kinds.empty() && !trace.isInInterval;
 }
 
 CUptiResult cuptiGetResultString(CUptiResult, const char **text) {
   *text = "a fake error";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult
+cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                               CUpti_BuffersCallbackCompleteFunc complete) {
+  trace.request = request;
+  trace.complete = complete;
+  return static_cast<CUptiResult>(getInjectedError(__func__));
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  require(trace.request && !profiler, "register callbacks, and do not count");
+  if (int error = getInjectedError(__func__))
+    return static_cast<CUptiResult>(error);
+  trace.kinds.insert(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  require(trace.kinds.erase(kind), "disable what was enabled");
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult
+cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind,
+                                       uint64_t id) {
+  require(trace.kinds.contains(CUPTI_ACTIVITY_KIND_DRIVER) &&
+              trace.kinds.contains(CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION) &&
+              !std::exchange(trace.isInInterval, true),
+          "trace the driver's calls, and do not nest intervals");
+  trace.intervals.push_back(id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind,
+                                                  uint64_t *id) {
+  require(std::exchange(trace.isInInterval, false), "pop what was pushed");
+  *id = trace.intervals.back();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t) {
+  // One buffer for each record, so that the reader must join them.
+  for (const Record &record : getRecords()) {
+    uint8_t *buffer = nullptr;
+    size_t size = 0, most = 0;
+    trace.request(&buffer, &size, &most);
+    require(size >= sizeof(record) &&
+                reinterpret_cast<uintptr_t>(buffer) % 8 == 0,
+            "lend an aligned buffer");
+    std::memcpy(buffer, &record, sizeof(record));
+    trace.complete(nullptr, 0, buffer, size, sizeof(record));
+  }
+  trace.intervals.clear();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t,
+                                       CUpti_Activity **record) {
+  if (*record)
+    return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = reinterpret_cast<CUpti_Activity *>(buffer);
   return CUPTI_SUCCESS;
 }
 
@@ -181,6 +305,27 @@ cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Params *params) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiProfilerHostGetBaseMetrics(
+    CUpti_Profiler_Host_GetBaseMetrics_Params *params) {
+  ENTER(CUpti_Profiler_Host_GetBaseMetrics_Params);
+  static const char *names[] = {
+      "sm__cycles_elapsed",
+      "sm__cycles_active",
+      "sm__pipe_tensor_cycles_active",
+      "sm__ops_path_tensor_src_bf16_dst_fp32",
+      "sm__ops_path_tensor_src_fp16",
+      "sm__issue_active",
+      "sm__warps_active",
+      "lts__t_bytes",
+      "lts__t_sector_hit_rate",
+      "smsp__average_warps_issue_stalled_barrier_per_issue_active",
+      "smsp__average_warps_issue_stalled_gmma_per_issue_active",
+      "dram__bytes"};
+  params->ppMetricNames = names;
+  params->numMetrics = std::size(names) - (getMisfortune() == "no-dram");
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiProfilerHostConfigAddMetrics(
     CUpti_Profiler_Host_ConfigAddMetrics_Params *params) {
   ENTER(CUpti_Profiler_Host_ConfigAddMetrics_Params);
@@ -230,7 +375,8 @@ CUptiResult cuptiProfilerHostEvaluateToGpuValues(
 CUptiResult
 cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params *params) {
   ENTER(CUpti_RangeProfiler_Enable_Params);
-  require(isInitialized && !profiler && params->ctx, "enable a context once");
+  require(isInitialized && !profiler && params->ctx && trace.kinds.empty(),
+          "enable a context once, and not during a trace");
   params->pRangeProfilerObject = profiler = new CUpti_RangeProfiler_Object;
   return CUPTI_SUCCESS;
 }

@@ -6,6 +6,7 @@
 
 #include "gpufuse/Tuner/Tuner.h"
 #include "gpufuse/Compiler/FusedPlan.h"
+#include "gpufuse/Support/Status.h"
 
 #include <gtest/gtest.h>
 
@@ -29,13 +30,18 @@ public:
     return runs == interruptAfter ? absl::CancelledError("interrupted")
                                   : worker->prepare();
   }
-  absl::StatusOr<std::vector<HostTensor>>
-  run(const Program &program, std::span<const int64_t> symbols) override {
+  absl::StatusOr<uint64_t> run(const Program &program,
+                               std::span<const int64_t> symbols) override {
     last = program;
     tamper(++runs, last);
-    auto results = worker->run(last, symbols);
-    if (results.ok())
-      spoil(runs, results->front());
+    GPUFUSE_ASSIGN_OR_RETURN(uint64_t checksum, worker->run(last, symbols));
+    return checksum + (runs == spoiltRun);
+  }
+  absl::StatusOr<std::vector<HostTensor>> downloadResults() override {
+    ++downloads;
+    auto results = worker->downloadResults();
+    if (results.ok() && runs == spoiltRun)
+      results->front().set(77, results->front().get(77) + 1);
     return results;
   }
   absl::StatusOr<Measurement> time(std::optional<size_t> launch) override {
@@ -47,11 +53,12 @@ public:
 
   std::unique_ptr<TrialRunner> worker = createWorker(
       {GPUFUSE_TOOL, "tune", "--rehearse", "--serve-trials=h100"}, 300);
-  int runs = 0;
+  int runs = 0, downloads = 0;
+  /// The run that gets one element wrong.
+  int spoiltRun = -1;
   int interruptAfter = -1;
   Program last;
   std::function<void(int, Program &)> tamper = [](int, Program &) {};
-  std::function<void(int, HostTensor &)> spoil = [](int, HostTensor &) {};
   /// By default each trial is faster than the last.
   std::function<double(int, const Plan &, std::optional<size_t>)> getTimeUs =
       [](int run, const Plan &, auto) { return 100.0 - run; };
@@ -120,11 +127,16 @@ TEST_F(TunerTest, AnEarlierCandidateCannotHideMissingWrites) {
 }
 
 TEST_F(TunerTest, AWrongAnswerCannotWin) {
-  runner.spoil = [](int run, HostTensor &result) {
-    if (run == 2)
-      result.set(77, result.get(77) + 1);
-  };
+  runner.spoiltRun = 2;
   expectSecondRejected("its answer is wrong");
+}
+
+TEST_F(TunerTest, BitsThatHavePassedAreNotDownloadedAgain) {
+  // With no split, every tile sums in the same order.
+  compile.configs = {"schedule=cooperative,split_k=1,swap=0"};
+  ASSERT_TRUE(tuneFile("linear.mlir", 3)->rejections.empty());
+  EXPECT_EQ(runner.runs, 3);
+  EXPECT_EQ(runner.downloads, 1);
 }
 
 /// Moves the pointer through which the second candidate writes its result.
@@ -147,6 +159,16 @@ TEST_F(TunerTest, AWritePastTheEndIsCaught) {
     redirectOutput(run, program, {PointerParameter::Base::Output, 0, 256});
   };
   expectSecondRejected("it wrote past an end of result 0");
+}
+
+TEST_F(TunerTest, AWriteToAnArgumentIsCaught) {
+  // As on a GPU, let the kernel's race with itself pass.
+  setenv("GPUFUSE_SIM_CHECKS", "0", 1);
+  runner.tamper = [](int run, Program &program) {
+    redirectOutput(run, program, {PointerParameter::Base::Input, 0, 0});
+  };
+  expectSecondRejected("it wrote to or beside argument");
+  unsetenv("GPUFUSE_SIM_CHECKS");
 }
 
 TEST_F(TunerTest, NothingIsStoredIfNoCandidateWorks) {

@@ -43,6 +43,8 @@ static constexpr Flag kFlags[] = {
      /*appliesToPrograms=*/true},
     {"gpu", "h100,...", "The card for the cost model; implies --arch",
      /*appliesToPrograms=*/true},
+    {"ordinal", "number", "Which GPU of this machine to use (default: 0)",
+     /*appliesToPrograms=*/true},
     {"fusion", "auto|max|none",
      "Fuse where it pays (default), for the fewest launches, or not at all"},
     {"numerics", "default|strict", "strict keeps every rounding of the IR"},
@@ -97,22 +99,26 @@ DeviceFlag::DeviceFlag(Command &command)
                     "simulator)"),
            cl::sub(command)) {}
 
-absl::StatusOr<const Driver *> DeviceFlag::open() const {
+absl::StatusOr<const Driver *> DeviceFlag::open(int ordinal) const {
   GPUFUSE_ASSIGN_OR_RETURN(DeviceKind wanted, parseDeviceKind(kind.getValue()));
   if (wanted != DeviceKind::Auto)
     return Driver::open(wanted);
   absl::StatusOr<const Driver *> gpu = Driver::open(DeviceKind::Gpu);
-  if (gpu.ok()) {
-    GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(**gpu, 0));
-    note("using the GPU, " + device.name);
-    return gpu;
+  if (absl::IsNotFound(gpu.status())) {
+    note("using the simulator (" + explainNoGpu(gpu.status()) + ")");
+    return Driver::open(DeviceKind::Simulator);
   }
-  // A driver that is there and does not work deserves its explanation.
-  std::string reason(gpu.status().message());
-  if (llvm::StringRef(reason).contains("libcuda.so.1: cannot open"))
-    reason = "no GPU driver is installed";
-  note("using the simulator (" + reason + ")");
-  return Driver::open(DeviceKind::Simulator);
+  GPUFUSE_RETURN_IF_ERROR(gpu.status());
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(**gpu, ordinal));
+  note("using the GPU, " + device.name);
+  return gpu;
+}
+
+std::string gpufuse::explainNoGpu(const absl::Status &status) {
+  std::string reason(status.message());
+  return llvm::StringRef(reason).contains("libcuda.so.1: cannot open")
+             ? "no GPU driver is installed"
+             : reason;
 }
 
 absl::Status gpufuse::simulate(const Driver &driver, std::string_view arch) {

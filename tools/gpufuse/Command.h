@@ -56,11 +56,14 @@ class DeviceFlag {
 public:
   explicit DeviceFlag(Command &command);
   /// Under `auto`, says on stderr what it took.
-  absl::StatusOr<const Driver *> open() const;
+  absl::StatusOr<const Driver *> open(int ordinal) const;
 
 private:
   cl::opt<std::string> kind;
 };
+
+/// Puts the absence of a GPU in few words.
+std::string explainNoGpu(const absl::Status &status);
 
 /// Makes the simulator a card that runs `arch`. Leaves a GPU as it is.
 absl::Status simulate(const Driver &driver, std::string_view arch);

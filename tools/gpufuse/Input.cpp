@@ -3,7 +3,6 @@
 #include "Input.h"
 
 #include "Command.h"
-#include "gpufuse/Runtime/Device.h"
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
@@ -57,7 +56,8 @@ absl::Status gpufuse::checkSpares(const std::string &output,
 
 absl::Status gpufuse::chooseCard(const Input &input, const Driver &driver,
                                  CompileOptions &options) {
-  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo device, getDeviceInfo(driver, 0));
+  GPUFUSE_ASSIGN_OR_RETURN(const Gpu *present,
+                           identifyDevice(driver, options.ordinal));
   // The simulator follows the input, unless the user has chosen its card.
   bool isFixed = !driver.isSimulator() || std::getenv("GPUFUSE_SIM_ARCH");
   if (options.gpus.size() > 1)
@@ -70,14 +70,8 @@ absl::Status gpufuse::chooseCard(const Input &input, const Driver &driver,
                    : simulate(driver, program->variants.front().arch);
   }
 
-  if (options.gpus.empty() && isFixed) {
-    std::optional<Arch> arch =
-        findArch(device.capability / 10, device.capability % 10);
-    if (!arch)
-      return absl::FailedPreconditionError("gpufuse has no target for " +
-                                           device.name);
-    options.gpus = {&matchGpu(device.name, *arch, device.numSms)};
-  }
+  if (options.gpus.empty() && isFixed)
+    options.gpus = {present};
   options.gpus = std::get<Source>(input).getTargets(options);
   return simulate(driver, getName(options.gpus.front()->arch));
 }

@@ -2,7 +2,6 @@
 
 #include "MeasureFlags.h"
 
-#include "gpufuse/Runtime/Device.h"
 #include "gpufuse/Support/Status.h"
 #include "gpufuse/Target/CostModel.h"
 
@@ -18,35 +17,34 @@ MeasureFlags::MeasureFlags(Command &command)
                         "to test a set-up"),
                cl::sub(command)) {}
 
-absl::StatusOr<const Driver *> MeasureFlags::openGpu(const Gpu &gpu) const {
+absl::StatusOr<const Driver *> MeasureFlags::openGpu(const Gpu &gpu,
+                                                     int ordinal) const {
   GPUFUSE_ASSIGN_OR_RETURN(
       const Driver *driver,
       Driver::open(rehearse ? DeviceKind::Simulator : DeviceKind::Gpu));
   GPUFUSE_RETURN_IF_ERROR(simulate(*driver, getName(gpu.arch)));
-  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo card, getDeviceInfo(*driver, 0));
-  std::optional<Arch> arch =
-      findArch(card.capability / 10, card.capability % 10);
-  if (driver->isSimulator() ||
-      (arch && &matchGpu(card.name, *arch, card.numSms) == &gpu))
+  GPUFUSE_ASSIGN_OR_RETURN(const Gpu *present,
+                           identifyDevice(*driver, ordinal));
+  if (driver->isSimulator() || present == &gpu)
     return driver;
-  return absl::FailedPreconditionError("the target is " +
-                                       std::string(gpu.name) +
-                                       ", but the GPU here is " + card.name);
+  return absl::NotFoundError("the target is " + std::string(gpu.name) +
+                             ", but the GPU here is " +
+                             std::string(present->name));
 }
 
-absl::StatusOr<const Driver *> MeasureFlags::open(const Gpu &gpu) const {
+absl::StatusOr<const Driver *> MeasureFlags::open(const Gpu &gpu,
+                                                  int ordinal) const {
   GPUFUSE_ASSIGN_OR_RETURN(DeviceKind kind, parseDeviceKind(device.getValue()));
   if (rehearse && kind == DeviceKind::Gpu)
     return absl::InvalidArgumentError(
         "--rehearse runs on the simulator, so it cannot go with --device gpu");
   std::string reason = "--device sim";
   if (rehearse || kind != DeviceKind::Simulator) {
-    absl::StatusOr<const Driver *> driver = openGpu(gpu);
-    if (driver.ok() || rehearse || kind == DeviceKind::Gpu)
+    absl::StatusOr<const Driver *> driver = openGpu(gpu, ordinal);
+    if (!absl::IsNotFound(driver.status()) || rehearse ||
+        kind == DeviceKind::Gpu)
       return driver;
-    reason = std::string(driver.status().message());
-    if (llvm::StringRef(reason).contains("libcuda.so.1: cannot open"))
-      reason = "no GPU driver is installed";
+    reason = explainNoGpu(driver.status());
   }
   note("using the cost model for " + std::string(gpu.name) +
        (CostModel::isFitted(gpu) ? ""

@@ -15,10 +15,10 @@ public:
 
   /// The driver that measures `gpu`. Null means the model, and says why on
   /// stderr.
-  absl::StatusOr<const Driver *> open(const Gpu &gpu) const;
+  absl::StatusOr<const Driver *> open(const Gpu &gpu, int ordinal) const;
   /// Whether `open` would give a real GPU.
-  bool isPresent(const Gpu &gpu) const {
-    return device != "sim" && !rehearse && openGpu(gpu).ok();
+  bool isPresent(const Gpu &gpu, int ordinal) const {
+    return device != "sim" && !rehearse && openGpu(gpu, ordinal).ok();
   }
   /// The flag that gives another process the same driver.
   std::string getFlag() const {
@@ -26,7 +26,8 @@ public:
   }
 
 private:
-  absl::StatusOr<const Driver *> openGpu(const Gpu &gpu) const;
+  /// The error is NotFound if there is no such card here.
+  absl::StatusOr<const Driver *> openGpu(const Gpu &gpu, int ordinal) const;
 
   cl::opt<std::string> device;
   cl::opt<bool> rehearse;

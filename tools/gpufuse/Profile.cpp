@@ -40,20 +40,28 @@ struct ProfileCommand : Command {
 
 } // namespace
 
-/// `driver` is null for the model.
+namespace {
+/// Where figures come from.
+struct Meter {
+  /// Null for the model.
+  const Driver *driver;
+  int ordinal;
+};
+} // namespace
+
 static absl::StatusOr<PlanProfile> profilePlan(const Program &program,
                                                const Plan &plan, const Gpu &gpu,
-                                               const Driver *driver) {
-  if (!driver)
+                                               Meter meter) {
+  if (!meter.driver)
     return modelPlan(plan, gpu);
-  return measurePlan(program, plan, gpu, *driver);
+  return measurePlan(program, plan, gpu, *meter.driver, meter.ordinal);
 }
 
 static absl::StatusOr<PlanProfile> profilePlan(const FusedPlan &plan,
-                                               const Driver *driver) {
+                                               Meter meter) {
   GPUFUSE_ASSIGN_OR_RETURN(Program program, plan.build());
   return profilePlan(program, program.variants.front().plans.front(),
-                     plan.getGpu(), driver);
+                     plan.getGpu(), meter);
 }
 
 /// Adds the unfused plan, unless it is `fused` itself, as for a bare GEMM or
@@ -74,7 +82,8 @@ static absl::Status addUnfused(Profile &profile, const Source &source,
   if (std::ranges::equal(fused.getKernels(), unfused.getKernels(), {},
                          &PlannedKernel::summary, &PlannedKernel::summary))
     return absl::OkStatus();
-  GPUFUSE_ASSIGN_OR_RETURN(profile.unfused, profilePlan(unfused, driver));
+  GPUFUSE_ASSIGN_OR_RETURN(profile.unfused,
+                           profilePlan(unfused, {driver, options.ordinal}));
   return absl::OkStatus();
 }
 
@@ -85,11 +94,13 @@ ProfileCommand::profileSource(const Source &source,
   GPUFUSE_ASSIGN_OR_RETURN(auto buckets, source.getTypicalSymbols(options));
   GPUFUSE_ASSIGN_OR_RETURN(
       FusedPlan fused, FusedPlan::create(source, options, gpu, buckets.back()));
-  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, measure.open(gpu));
+  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver,
+                           measure.open(gpu, options.ordinal));
   Profile profile{source.getName(),
                   &gpu,
                   {fused.getSymbols().begin(), fused.getSymbols().end()}};
-  GPUFUSE_ASSIGN_OR_RETURN(profile.plan, profilePlan(fused, driver));
+  GPUFUSE_ASSIGN_OR_RETURN(profile.plan,
+                           profilePlan(fused, {driver, options.ordinal}));
   if (absl::Status added = addUnfused(profile, source, fused, options, driver);
       !added.ok())
     profile.plan.notes.push_back("no unfused plan to compare with: " +
@@ -136,11 +147,14 @@ ProfileCommand::profileProgram(const Program &program,
   // card of its architecture can measure.
   GPUFUSE_ASSIGN_OR_RETURN(const Gpu *planned, findGpu(variant->gpu));
   Profile profile{program.name, planned, plan->typicalSymbols};
-  if (wanted->arch == planned->arch && measure.isPresent(*wanted))
+  if (wanted->arch == planned->arch &&
+      measure.isPresent(*wanted, options.ordinal))
     profile.gpu = wanted;
-  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, measure.open(*profile.gpu));
-  GPUFUSE_ASSIGN_OR_RETURN(profile.plan,
-                           profilePlan(program, *plan, *profile.gpu, driver));
+  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver,
+                           measure.open(*profile.gpu, options.ordinal));
+  GPUFUSE_ASSIGN_OR_RETURN(
+      profile.plan,
+      profilePlan(program, *plan, *profile.gpu, {driver, options.ordinal}));
   return profile;
 }
 

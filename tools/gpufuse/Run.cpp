@@ -185,11 +185,14 @@ absl::Status RunCommand::execute(const Job &job, const Driver &driver,
                                  const CompileOptions &options) const {
   GPUFUSE_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
                            Executable::create(job.program, driver));
-  GPUFUSE_ASSIGN_OR_RETURN(const Variant *variant, executable->prepare(0));
-  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo card, getDeviceInfo(driver, 0));
-  GPUFUSE_ASSIGN_OR_RETURN(
-      DeviceTensors tensors,
-      DeviceTensors::upload(driver, 0, job.program->signature, job.arguments));
+  GPUFUSE_ASSIGN_OR_RETURN(const Variant *variant,
+                           executable->prepare(options.ordinal));
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceInfo card,
+                           getDeviceInfo(driver, options.ordinal));
+  GPUFUSE_ASSIGN_OR_RETURN(DeviceTensors tensors,
+                           DeviceTensors::upload(driver, options.ordinal,
+                                                 job.program->signature,
+                                                 job.arguments));
   RunReport report(driver, card, *variant);
   Call call = tensors.getCall();
   call.observer = &report;
@@ -230,7 +233,7 @@ absl::Status RunCommand::run() {
   GPUFUSE_RETURN_IF_ERROR(checkSpares(reportPath, input));
   GPUFUSE_ASSIGN_OR_RETURN(CompileOptions options, flags.getOptions());
   GPUFUSE_ASSIGN_OR_RETURN(Input loaded, loadInput(input, options));
-  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, device.open());
+  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, device.open(options.ordinal));
   GPUFUSE_RETURN_IF_ERROR(chooseCard(loaded, *driver, options));
   GPUFUSE_ASSIGN_OR_RETURN(Job job,
                            prepare(std::move(loaded), *driver, options));

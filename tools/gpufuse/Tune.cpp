@@ -140,7 +140,8 @@ absl::StatusOr<TuneReport> TuneCommand::tuneFor(const Gpu &gpu,
                                                 std::span<const Source> sources,
                                                 const CompileOptions &compile,
                                                 TuneOptions options) const {
-  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, measure.open(gpu));
+  GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver,
+                           measure.open(gpu, compile.ordinal));
   if (!driver && !recordPath.empty())
     return absl::FailedPreconditionError(
         "--record writes only what was run, so it needs a GPU or --rehearse");
@@ -151,7 +152,10 @@ absl::StatusOr<TuneReport> TuneCommand::tuneFor(const Gpu &gpu,
     note(driver->isSimulator()
              ? "rehearsing on the simulator"
              : "measuring on the " + std::string(gpu.productName));
+    if (!gpu.isListed)
+      note(gpu.describeGuess());
     worker = createWorker({"/proc/self/exe", "tune", measure.getFlag(),
+                           "--ordinal=" + std::to_string(compile.ordinal),
                            "--serve-trials=" + std::string(gpu.name)},
                           timeout);
     options.runner = worker.get();
@@ -213,11 +217,11 @@ absl::Status TuneCommand::checkFlags(const CompileOptions &compile) const {
 }
 
 absl::Status TuneCommand::run() {
+  GPUFUSE_ASSIGN_OR_RETURN(CompileOptions compile, flags.getOptions());
   if (!serve.empty()) {
     GPUFUSE_ASSIGN_OR_RETURN(const Gpu *gpu, findGpu(serve.getValue()));
-    return serveTrials(measure.open(*gpu));
+    return serveTrials(measure.open(*gpu, compile.ordinal), compile.ordinal);
   }
-  GPUFUSE_ASSIGN_OR_RETURN(CompileOptions compile, flags.getOptions());
   GPUFUSE_RETURN_IF_ERROR(checkFlags(compile));
   GPUFUSE_ASSIGN_OR_RETURN(Shard shard, Shard::parse(shardText));
   if (!replayPath.empty())

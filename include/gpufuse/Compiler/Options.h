@@ -13,12 +13,19 @@
 
 namespace gpufuse {
 
+class Driver;
+
+/// The card that a device is. It fails if gpufuse has no target for it.
+absl::StatusOr<const Gpu *> identifyDevice(const Driver &driver, int ordinal);
+
 struct CompileOptions {
   enum class Fusion : uint8_t { Auto, Max, None };
 
   /// One card for each architecture that the program is to hold. Empty means
   /// the GPU present, else sm_90a.
   std::vector<const Gpu *> gpus;
+  /// Which of the machine's GPUs is the one present, as CUDA numbers them.
+  int ordinal = 0;
   Fusion fusion = Fusion::Auto;
   bool strictNumerics = false;
   bool tf32 = false;
@@ -48,8 +55,8 @@ struct CompileOptions {
   std::function<void(const std::string &)> warn;
 
   /// Sets an option from text, under its command-line name with no dashes in
-  /// front: arch, gpu, fusion, numerics, tf32, entry, dim, config, choice,
-  /// cache, fail-on-miss, save-temps, cubin-cache or jobs. Lists grow.
+  /// front: arch, gpu, ordinal, fusion, numerics, tf32, entry, dim, config,
+  /// choice, cache, fail-on-miss, save-temps, cubin-cache or jobs. Lists grow.
   absl::Status set(std::string_view name, std::string_view value);
 
   /// `gpus`, else the GPU present, else the default card of sm_90a.

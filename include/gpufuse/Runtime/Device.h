@@ -17,6 +17,14 @@ struct DeviceInfo {
   int numSms = 0;
   /// For one block, after opting in.
   int maxSharedBytes = 0;
+  /// The highest that the SMs run at.
+  int clockMhz = 0;
+  /// From the memory's clock and bus, in units of 10^9 bytes a second.
+  int dramGBps = 0;
+  int l2Bytes = 0;
+
+  /// Fails, with the remedy, if gpufuse has no target that runs on it.
+  absl::Status checkSupported() const;
 };
 
 absl::StatusOr<DeviceInfo> getDeviceInfo(const Driver &driver, int device);

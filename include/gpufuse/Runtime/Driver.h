@@ -75,7 +75,8 @@
 namespace gpufuse {
 
 enum class DeviceKind : uint8_t {
-  /// A GPU if there is one, else the simulator.
+  /// A GPU if there is one, else the simulator. A GPU that cannot be used is
+  /// an error.
   Auto,
   Gpu,
   Simulator,
@@ -90,6 +91,7 @@ class Driver {
 public:
   /// The simulator is libgpufuse-sim.so, beside this code or in ../lib. If
   /// `GPUFUSE_DRIVER` is set, it names the library that stands for libcuda.
+  /// The error is NotFound if there is no driver or no device, and no other.
   static absl::StatusOr<const Driver *> open(DeviceKind kind);
   static absl::StatusOr<const Driver *> openLibrary(const std::string &path);
 

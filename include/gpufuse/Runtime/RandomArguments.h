@@ -18,10 +18,12 @@ struct Distribution {
 };
 
 /// The same seed gives the same bytes on every machine. Arguments beyond
-/// `distributions` take [-1, 1) if they are floats, else 0 and 1.
+/// `distributions` take [-1, 1) if they are floats, else 0 and 1. Each
+/// argument repeats after `period` elements.
 absl::StatusOr<std::vector<HostTensor>>
 drawArguments(const Signature &signature, std::span<const int64_t> symbols,
-              uint64_t seed, std::span<const Distribution> distributions = {});
+              uint64_t seed, std::span<const Distribution> distributions = {},
+              int64_t period = INT64_MAX);
 
 } // namespace gpufuse
 

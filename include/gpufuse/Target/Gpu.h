@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace gpufuse {
@@ -79,7 +80,12 @@ struct Gpu {
   /// In units of 10^9 bytes a second.
   int dramGBps;
   int64_t l2Bytes;
+  /// If not, the figures are what a driver reported, except for the tensor
+  /// rate, which no driver reports.
+  bool isListed = true;
 
+  /// Says where the peak of a card that is not listed comes from.
+  std::string describeGuess() const;
   const ArchInfo &getArchInfo() const { return gpufuse::getArchInfo(arch); }
   /// Dense tensor FLOP of one SM in one cycle for `operand`s. F32 means TF32.
   double getTensorFlopsPerCycle(ElementType operand) const;
@@ -92,12 +98,30 @@ struct Gpu {
 
 /// The table of cards. Its entries live as long as the process.
 std::span<const Gpu> getGpus();
-/// The error lists the names that are known.
+/// Takes the name of a listed card, or one that `identifyGpu` has given in any
+/// process. The error lists the names that are known.
 absl::StatusOr<const Gpu *> findGpu(std::string_view name);
 /// The card that stands for an architecture when none is named.
 const Gpu &getDefaultGpu(Arch arch);
-/// The card that is most like a device, given the driver's description of it.
+/// The listed card that is most like a device, given the driver's description.
 const Gpu &matchGpu(std::string_view deviceName, Arch arch, int smCount);
+
+/// What a driver says of a device.
+struct ReportedGpu {
+  std::string name;
+  Arch arch;
+  int smCount = 0;
+  int clockMhz = 0;
+  int dramGBps = 0;
+  int64_t l2Bytes = 0;
+};
+
+/// The listed card that the device is. For any other, such as a MIG slice, a
+/// card whose name spells out the report, so that its tuned results stay apart
+/// and a machine without it can compile for it:
+///
+///     h100-nvl.sm_90a.132sm.1785mhz.3938gbps.60mib
+const Gpu &identifyGpu(const ReportedGpu &device);
 
 /// What one block of a kernel takes from an SM.
 struct BlockResources {

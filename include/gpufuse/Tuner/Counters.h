@@ -22,6 +22,8 @@ struct Counters {
   /// The share of issue slots that were used. A Hopper main loop needs few.
   double issueActivity = kUnknown;
   double occupancy = kUnknown;
+  /// What the tensor pipes really did, on padding too.
+  double tensorFlops = kUnknown;
   double dramBytes = kUnknown;
   double l2Bytes = kUnknown;
   double l2HitRate = kUnknown;
@@ -33,6 +35,7 @@ struct Counters {
   double stallMathPipe = kUnknown;
   double stallMemoryQueue = kUnknown;
   double stallDependency = kUnknown;
+  double stallWgmma = kUnknown;
 
   /// Whether there are enough to split a kernel's time.
   bool canExplainTime() const;
@@ -48,11 +51,17 @@ struct CounterField {
 
 std::span<const CounterField> getCounterFields();
 
+enum class TimeSource : uint8_t { Events, Timestamps };
+
 struct Measurement {
   double timeUs = 0;
   /// The standard error of the time, or 0 if that is not known.
   double errorUs = 0;
   Counters counters;
+  TimeSource timeSource = TimeSource::Events;
+
+  /// What a cache entry says gave its figures, such as "timestamps+cupti".
+  std::string getTimer(bool hasCounters) const;
 };
 
 Performance getPerformance(const Measurement &measurement, double flops);
@@ -76,9 +85,10 @@ enum class Bottleneck : uint8_t {
   Launch,
 };
 
-/// The tensor cores if they do useful work most of the time, and otherwise the
-/// largest loss.
-Bottleneck findBottleneck(const TimeBreakdown &parts);
+/// The tensor cores or DRAM if that unit is near its own limit, and otherwise
+/// the largest of the other losses.
+Bottleneck findBottleneck(const TimeBreakdown &parts, double dramBytes,
+                          const Gpu &gpu);
 /// Such as "memory bandwidth".
 std::string_view getName(Bottleneck bottleneck);
 

@@ -16,25 +16,38 @@
 
 namespace gpufuse {
 
-/// The metrics that are collected, as CUPTI names them.
-std::span<const char *const> getMetricNames();
+/// What is collected on one chip. A figure whose metric it lacks stays unknown.
+struct CountingPlan {
+  /// As CUPTI names them.
+  std::vector<std::string> metrics;
+  /// How many times a kernel must run for them.
+  int passes = 0;
+};
 
-/// How many times a chip such as "GH100" must run a kernel to count `metrics`.
-/// Needs no GPU, and fails if the chip lacks one of them.
-absl::StatusOr<int> countPasses(const std::string &chip,
-                                std::span<const char *const> metrics);
+/// `chip` is such as "GH100". This needs no GPU.
+absl::StatusOr<CountingPlan> planCounting(const std::string &chip);
+
+/// What is known of a kernel from the runs that had no profiler.
+struct TimedKernel {
+  double timeUs = 0;
+  /// The part of that time which an empty kernel takes too.
+  double launchUs = 0;
+  /// The card's highest.
+  double maxClockMhz = 0;
+};
 
 using Action = absl::FunctionRef<absl::Status()>;
 /// Counts what an action enqueues, as the next range.
 using RangeRecorder = absl::FunctionRef<absl::Status(Action)>;
 
-/// Counts one range for each entry of `timesUs`, which is that range's time
-/// without a profiler. `runPass` is called once for each pass, and must record
-/// the same ranges each time. The profiler is off again on return.
+/// Counts one range for each entry of `timed`. `runPass` is called once for
+/// each pass, and must record the same ranges each time. The profiler is off
+/// again on return.
 ///
 /// An error says why counters cannot be had, and what may be done about it.
 absl::StatusOr<std::vector<Counters>>
-collectCounters(int device, CUcontext context, std::span<const double> timesUs,
+collectCounters(int device, CUcontext context,
+                std::span<const TimedKernel> timed,
                 absl::FunctionRef<absl::Status(RangeRecorder)> runPass);
 
 } // namespace gpufuse

@@ -26,7 +26,7 @@ struct ProfileRow {
   TimeBreakdown parts;
   double gapUs = 0;
 
-  std::string_view getBottleneck() const;
+  std::string_view getBottleneck(const Gpu &gpu) const;
 };
 
 struct PlanProfile {
@@ -49,7 +49,7 @@ PlanProfile modelPlan(const Plan &plan, const Gpu &gpu);
 /// Runs `plan`, which is one of `program`'s, at its typical sizes.
 absl::StatusOr<PlanProfile> measurePlan(const Program &program,
                                         const Plan &plan, const Gpu &gpu,
-                                        const Driver &driver);
+                                        const Driver &driver, int device);
 
 struct Profile {
   std::string program;

@@ -10,6 +10,10 @@
 
 namespace gpufuse {
 
+class Instruments;
+class Timer;
+class TrialBuffers;
+
 /// The random arguments that a rig gives a program.
 absl::StatusOr<std::vector<HostTensor>>
 drawTrialArguments(const Program &program, std::span<const int64_t> symbols);
@@ -20,23 +24,27 @@ struct DeviceLoad {
   double clockMhz = 0;
 };
 
-/// Measures on the first device, in buffers of its own. It keeps the device's
-/// context current, so it stays on the thread that made it.
+/// Measures on one device, in buffers of its own. It keeps the device's context
+/// current, so it stays on the thread that made it.
 class Rig {
 public:
-  static absl::StatusOr<std::unique_ptr<Rig>> create(const Driver &driver);
+  static absl::StatusOr<std::unique_ptr<Rig>> create(const Driver &driver,
+                                                     int device);
   ~Rig();
 
   /// Arguments are drawn again only if they differ from the last program's.
   absl::Status load(Program program, std::span<const int64_t> symbols);
 
   /// Runs the program twice, on results and workspace filled with two different
-  /// poisons, and returns the results. Fails if the runs differ, as they do if
-  /// a write is missing, or if one wrote to an argument or past a buffer.
-  absl::StatusOr<std::vector<HostTensor>> run();
+  /// poisons, and returns a checksum of the results. Fails if the runs differ,
+  /// as they do if a write is missing, or if one wrote to an argument or past a
+  /// buffer. All that is decided on the device.
+  absl::StatusOr<uint64_t> run();
+  /// Of the last run.
+  absl::StatusOr<std::vector<HostTensor>> downloadResults() const;
 
-  /// Each sample starts from a cold L2. The host runs ahead of the device,
-  /// unless `fromIdle`, which exposes the time that it takes to launch.
+  /// Each sample starts from a cold, clean L2. The host runs ahead of the
+  /// device, unless `fromIdle`, which exposes the time that it takes to launch.
   absl::StatusOr<Measurement> timeProgram(bool fromIdle = false);
   /// Times these launches, which are in ascending order, within whole runs.
   absl::StatusOr<std::vector<Measurement>>
@@ -47,29 +55,44 @@ public:
   /// Runs the program without pause for as long as NVML needs to see it.
   absl::StatusOr<DeviceLoad> readLoad();
 
-private:
-  class Buffers;
-  class Events;
-  using Wrapper = absl::FunctionRef<absl::Status(Action)>;
+  /// Empty as long as times come from CUPTI's timestamps.
+  const std::string &getWhyNoTimestamps() const { return whyNoTimestamps; }
 
-  Rig(const Driver &driver, ContextScope scope);
+private:
+  using Wrapper = absl::FunctionRef<absl::Status(Action)>;
+  /// Enqueues one run, and times some intervals of it.
+  using Sample = absl::FunctionRef<absl::Status(Wrapper time)>;
+
+  Rig(const Driver &driver, int device, DeviceInfo info, ContextScope scope);
 
   absl::Status enqueue(std::span<const size_t> launches, Wrapper wrap);
   absl::Status enqueue();
   absl::Status flushCache();
   absl::Status synchronize();
-  absl::Status keepBusy(double seconds);
-  /// Repeats `sample`, which records `count` intervals, until that is enough.
+  /// Repeats `run` without pause. Returns the seconds that one took.
+  absl::StatusOr<double> keepBusy(double seconds, Action run);
+
+  /// Starts with timestamps, and takes events for good once those fail.
+  std::unique_ptr<Timer> startTimer();
+  void giveUpTimestamps(const absl::Status &why);
+  /// Measures each of the `count` intervals of `sample`.
+  absl::StatusOr<std::vector<Measurement>> time(size_t count, Sample sample);
   absl::StatusOr<std::vector<Measurement>>
-  time(size_t count, absl::FunctionRef<absl::Status(Events &)> sample);
+  timeRepeatedly(size_t count, Sample sample, double warmUpSeconds);
+  /// What the timer reads for an empty kernel.
+  absl::StatusOr<double> getEmptyUs();
 
   const Driver &driver;
+  int device;
+  DeviceInfo info;
   ContextScope scope;
-  DeviceBuffer flushed;
-  std::unique_ptr<Buffers> buffers;
+  std::unique_ptr<Instruments> instruments;
+  std::unique_ptr<TrialBuffers> buffers;
   std::unique_ptr<Executable> executable;
   size_t numLaunches = 0;
   bool isWarm = false;
+  std::string whyNoTimestamps;
+  std::optional<double> emptyUs;
 };
 
 } // namespace gpufuse

@@ -24,8 +24,10 @@ public:
   /// Gets ready for a trial. An error here is no candidate's fault.
   virtual absl::Status prepare() = 0;
   /// Loads the program, and runs it as `Rig::run` does.
-  virtual absl::StatusOr<std::vector<HostTensor>>
-  run(const Program &program, std::span<const int64_t> symbols) = 0;
+  virtual absl::StatusOr<uint64_t> run(const Program &program,
+                                       std::span<const int64_t> symbols) = 0;
+  /// The results whose checksum `run` last gave.
+  virtual absl::StatusOr<std::vector<HostTensor>> downloadResults() = 0;
   /// Times one launch of the program that last ran, or else all of it.
   virtual absl::StatusOr<Measurement> time(std::optional<size_t> launch) = 0;
   /// Gives `timed` with that launch's counters added.
@@ -39,7 +41,8 @@ std::unique_ptr<TrialRunner> createWorker(std::vector<std::string> command,
                                           double timeoutSeconds);
 
 /// Answers a parent's requests, which come on standard input, until it is done.
-absl::Status serveTrials(const absl::StatusOr<const Driver *> &driver);
+absl::Status serveTrials(const absl::StatusOr<const Driver *> &driver,
+                         int device);
 
 } // namespace gpufuse
 

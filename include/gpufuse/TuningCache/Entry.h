@@ -85,7 +85,8 @@ struct CacheEntry {
   /// A configuration as `--config` spells it, or a plan's choices.
   std::string choice;
   Provenance source = Provenance::Modelled;
-  /// What gave the figures: "events+cupti", "events" or "model".
+  /// What gave the figures: "timestamps" or "events", each with "+cupti" if
+  /// there were counters too, or else "model" or "replay".
   std::string timer;
   int trials = 0;
   /// Of the model's choice, and of `choice`.

@@ -50,6 +50,9 @@ public:
   TuningCache &operator=(TuningCache &&) noexcept;
   ~TuningCache();
 
+  /// Only for a cache that was opened for writing.
+  const std::string &getPath() const;
+
   /// The caller must still check that a hit's choice is legal.
   absl::StatusOr<CacheLookup> lookup(const CacheKey &key) const;
   /// Sorted by key.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +18,9 @@ from ._op import region_op
 from ._region import Region
 from ._settings import Settings
 
-_ROUNDS = 5
-_SECONDS_A_ROUND = 0.005
-_MAX_CALLS_A_ROUND = 100
+_ROUNDS = 25
+_HOST_CALLS = 5
+_FILLER_IN_L2_SIZES = 3
 #: Stands for a size that depends on data, and so has no example.
 _UNKNOWN_SIZE = 1024
 
@@ -33,7 +33,7 @@ def _make_input(fake: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     shape, strides = ([_example_size(n) for n in sizes] for sizes in (fake.shape, fake.stride()))
     length = 1 + sum(max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True))
     data = torch.randn(length, generator=generator, device=generator.device)
-    return data.to(fake.device, fake.dtype).as_strided(shape, strides)
+    return data.to(fake.dtype).as_strided(shape, strides)
 
 
 def _interpret(region: Region, *inputs: torch.Tensor) -> list[torch.Tensor]:
@@ -52,25 +52,56 @@ def _interpret(region: Region, *inputs: torch.Tensor) -> list[torch.Tensor]:
     return [values[port.node] for port in region.outputs]
 
 
-def _time(function: Callable[[], object], device: torch.device, calls: int) -> float:
-    """Seconds a call, back to back, so the host's work counts where the GPU cannot hide it."""
-    synchronize = torch.get_device_module(device).synchronize
-    synchronize(device)
+def _time_host(function: Callable[[], object], device: torch.device) -> float:
+    """Seconds for which one call keeps the host busy."""
+    torch.get_device_module(device).synchronize(device)
     start = time.perf_counter()
-    for _ in range(calls):
-        function()
-    synchronize(device)
-    return (time.perf_counter() - start) / calls
+    function()
+    return time.perf_counter() - start
 
 
-def _race(functions: list[Callable[[], object]], device: torch.device) -> list[float]:
+def _time_replays(functions: list[Callable[[], object]], device: torch.device) -> list[float]:
+    """Seconds on the device for a CUDA graph of each function, from a cold and clean L2."""
+    l2_bytes = torch.cuda.get_device_properties(device).L2_cache_size
+    filler = torch.zeros(_FILLER_IN_L2_SIZES * l2_bytes // 4, device=device)
+    graphs = [torch.cuda.CUDAGraph() for _ in functions]
+    stream = torch.cuda.Stream(device)
+    stream.wait_stream(torch.cuda.current_stream(device))
+    with torch.cuda.stream(stream):
+        for function, graph in zip(functions, graphs, strict=True):
+            # Gives cuBLAS its workspace on this stream, which a capture cannot.
+            function()
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                function()
+
+        def replay(graph: torch.cuda.CUDAGraph) -> list[torch.cuda.Event]:
+            start, end = events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+            filler.sum()
+            start.record()
+            graph.replay()
+            end.record()
+            return events
+
+        # Taking turns spreads any change of clock over both.
+        rounds = [[replay(graph) for graph in graphs] for _ in range(_ROUNDS)]
+    stream.synchronize()
+    return [
+        1e-3 * statistics.median(start.elapsed_time(end) for start, end in samples)
+        for samples in zip(*rounds, strict=True)
+    ]
+
+
+def _race(
+    functions: list[Callable[[], object]], device: torch.device, under_graphs: bool
+) -> list[float]:
+    """The seconds that each adds to a model. Only a graph's replay is rid of the host's work."""
     for function in functions:
         function()
-    slowest = max(_time(function, device, 1) for function in functions)
-    calls = min(math.ceil(_SECONDS_A_ROUND / slowest), _MAX_CALLS_A_ROUND)
-    # Taking turns spreads any change of clock over both.
-    rounds = [[_time(function, device, calls) for function in functions] for _ in range(_ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    on_host = [min(_time_host(f, device) for _ in range(_HOST_CALLS)) for f in functions]
+    if device.type != "cuda":
+        return on_host
+    on_device = _time_replays(functions, device)
+    return on_device if under_graphs else list(map(max, on_host, on_device))
 
 
 def time_both(region: Region, key: str, settings: Settings) -> tuple[float, float]:
@@ -91,6 +122,8 @@ def time_both(region: Region, key: str, settings: Settings) -> tuple[float, floa
             for node in region.sizes
         ]
         our_time, their_time = _race(
-            [lambda: region_op(key, arguments), lambda: theirs(*inputs)], device
+            [lambda: region_op(key, arguments), lambda: theirs(*inputs)],
+            device,
+            settings.uses_cuda_graphs,
         )
     return our_time, their_time

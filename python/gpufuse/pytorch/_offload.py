@@ -6,12 +6,13 @@ import hashlib
 import operator
 import warnings
 
+import torch
 from torch.fx import GraphModule, Node
 
 from .._compile import compile, tune
 from .._native import Error, version
 from .._options import Options, spell
-from .._program import Device
+from .._program import Device, Program
 from . import _compare
 from ._lowering import Role
 from ._op import REGIONS, CompiledRegion
@@ -20,6 +21,7 @@ from ._region import Region, classify, translate
 from ._report import FallbackWarning, GraphReport, LeftOp, RegionReport, publish
 from ._rewrite import replace_regions
 from ._settings import Settings
+from ._shared import decide_once
 from ._types import UnsupportedError
 
 #: For each region seen, why it was declined, or None. Equal layers compile and warn only once.
@@ -33,16 +35,8 @@ def _name(node: Node) -> str:
     return str(packet or getattr(node.target, "__name__", node.target))
 
 
-def _get_key(region: Region, options: Options, settings: Settings) -> str:
-    facts = (
-        version,
-        region.mlir,
-        sorted(spell(options)),
-        region.device,
-        region.host_scalars,
-        settings,
-    )
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr((version, *facts)).encode()).hexdigest()[:24]
 
 
 def _fall_back(reason: str) -> str:
@@ -50,15 +44,23 @@ def _fall_back(reason: str) -> str:
     return reason
 
 
-def _find_loss(region: Region, key: str, settings: Settings) -> str | None:
-    try:
+def _find_loss(region: Region, key: str, program: Program, settings: Settings) -> str | None:
+    def race() -> str | None:
         ours, theirs = _compare.time_both(region, key, settings)
+        if ours <= theirs:
+            return None
+        source = "on the simulator" if settings.simulate else "measured"
+        return f"it takes {ours * 1e6:.1f} us ({source}), and PyTorch {theirs * 1e6:.1f} us"
+
+    try:
+        if not (cache := settings.compiler_options.get("cache")):
+            return race()
+        # Ranks differ only in the number of their device. New kernels call for a new race.
+        card = None if settings.simulate else torch.cuda.get_device_name(region.device)
+        facts = bytes(program), card, torch.__version__, sorted(settings.inductor_options.items())
+        return decide_once(cache, _digest(*facts, settings.inductor), race)
     except RuntimeError as error:
         return _fall_back(f'it could not be timed, which "compare": False would skip: {error}')
-    if ours <= theirs:
-        return None
-    source = "on the simulator" if settings.simulate else "measured"
-    return f"it takes {ours * 1e6:.1f} us ({source}), and PyTorch {theirs * 1e6:.1f} us"
 
 
 def _build(region: Region, key: str, options: Options, settings: Settings) -> str | None:
@@ -73,8 +75,8 @@ def _build(region: Region, key: str, options: Options, settings: Settings) -> st
     except Error as error:
         return _fall_back(f"it failed to compile: {error}")
 
-    REGIONS[key] = CompiledRegion(program, region.results, region.device, region.host_scalars)
-    loss = _find_loss(region, key, settings) if settings.compares else None
+    REGIONS[key] = CompiledRegion(program, region.results, region.device)
+    loss = _find_loss(region, key, program, settings) if settings.compares else None
     if loss:
         del REGIONS[key]
     return loss
@@ -93,7 +95,7 @@ def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
             reports.append(RegionReport(ops, str(error), "", {}))
             continue
         options = settings.options_for(region.device)
-        key = _get_key(region, options, settings)
+        key = _digest(region.mlir, sorted(spell(options)), region.device, settings)
         if key not in _verdicts:
             _verdicts[key] = _build(region, key, options, settings)
         reports.append(RegionReport(ops, _verdicts[key], region.mlir, options))

@@ -17,8 +17,6 @@ class CompiledRegion:
     program: Program
     results: list[tuple[tuple[Extent, ...], torch.dtype]]
     device: torch.device
-    #: The positions of inputs that are scalars on the host, while the kernels are not.
-    host_scalars: list[int]
 
     def allocate(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Works on real and on fake tensors."""
@@ -33,10 +31,6 @@ class CompiledRegion:
         ]
 
     def __call__(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        for position in self.host_scalars:
-            # A copy from the host would wait for the stream. A fill does not.
-            scalar = inputs[position]
-            inputs[position] = scalar.new_full((), scalar.item(), device=self.device)
         results = self.allocate(inputs)
         # PyTorch's allocator shares the memory between regions, and knows about graph capture.
         size = self.program.workspace_bytes(*inputs)

@@ -119,11 +119,6 @@ class Region:
     def device(self) -> torch.device:
         return _first_tensor(self.members[0]).device
 
-    @property
-    def host_scalars(self) -> list[int]:
-        devices = [_first_tensor(port.node).device for port in self.inputs]
-        return [position for position, device in enumerate(devices) if device != self.device]
-
 
 class _Translator:
     def __init__(self, members: list[Node], roles: Roles) -> None:

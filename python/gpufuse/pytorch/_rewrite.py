@@ -31,11 +31,22 @@ def _permute(graph: Graph, node: Node, order: list[int]) -> Node:
     return node if order == sorted(order) else _call(graph, aten.permute.default, node, order)
 
 
+def _move(graph: Graph, node: Node, device: torch.device) -> Node:
+    """A scalar from the host is copied by an op of the graph, which Inductor keeps out of its
+    CUDA graphs. If our op read it, a replay would use the value at the time of capture."""
+    if node.meta["val"].device == device:
+        return node
+    return _call(graph, torch.ops.prims.device_put.default, node, device, True)
+
+
 def _insert_call(graph: Graph, region: Region, key: str) -> dict[Node, Node]:
     """Returns the node that stands for each output."""
     last = region.members[-1]
     with last.meta["val"].fake_mode, graph.inserting_before(last.next):
-        inputs = [_permute(graph, port.node, port.order) for port in region.inputs]
+        inputs = [
+            _permute(graph, _move(graph, port.node, region.device), port.order)
+            for port in region.inputs
+        ]
         inputs += [
             _call(graph, aten.empty.memory_format, [n, 0], dtype=torch.int8, device=region.device)
             for n in region.sizes

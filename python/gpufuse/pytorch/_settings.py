@@ -52,12 +52,14 @@ class Settings:
     def compares(self) -> bool:
         return not self.simulate if self.compare is None else self.compare
 
+    @property
+    def uses_cuda_graphs(self) -> bool:
+        default = torch._inductor.config.triton.cudagraphs
+        return self.inductor and bool(self.inductor_options.get("triton.cudagraphs", default))
+
     def options_for(self, device: torch.device) -> Options:
         options = self.compiler_options.copy()
         options.setdefault("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
-        # By default the compiler targets the first GPU.
-        if device.type == "cuda" and "gpu" not in options:
-            major, minor = torch.cuda.get_device_capability(device)
-            if (major, minor) != torch.cuda.get_device_capability(0):
-                options.setdefault("arch", "sm_90a" if major == 9 else f"sm_{major}{minor}")
+        if device.type == "cuda":
+            options.setdefault("ordinal", device.index)
         return options
