@@ -12,7 +12,6 @@
 
 #include "gpufuse/Support/Status.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 #include <set>
@@ -249,8 +248,30 @@ absl::Status checkSupport(const CuptiLibrary &cupti, int device) {
   return absl::UnavailableError(message);
 }
 
-absl::StatusOr<Image> configureFor(const CuptiLibrary &cupti, int device,
-                                   CUcontext context, Host &host) {
+/// Takes over a profiler that has been initialised.
+class Collector : public CounterCollector {
+public:
+  Collector(const CuptiLibrary &library, CUcontext context)
+      : cupti(library), context(context), host(std::in_place, cupti) {}
+  ~Collector() override {
+    host.reset();
+    GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_DeInitialize_Params, params);
+    cupti.cuptiProfilerDeInitialize(&params);
+  }
+
+  absl::Status configure(int device);
+  absl::StatusOr<std::vector<Counters>>
+  collect(std::span<const TimedKernel> timed,
+          absl::FunctionRef<absl::Status(RangeRecorder)> runPass) override;
+
+private:
+  CuptiLibrary cupti;
+  CUcontext context;
+  std::optional<Host> host;
+  Image config;
+};
+
+absl::Status Collector::configure(int device) {
   GPUFUSE_RETURN_IF_ERROR(checkSupport(cupti, device));
   GPUFUSE_CUPTI_PARAMS(CUpti_Device_GetChipName_Params, chip);
   chip.deviceIndex = device;
@@ -263,7 +284,31 @@ absl::StatusOr<Image> configureFor(const CuptiLibrary &cupti, int device,
   Image availability(params.counterAvailabilityImageSize);
   params.pCounterAvailabilityImage = availability.data();
   GPUFUSE_CUPTI(cupti, cuptiProfilerGetCounterAvailability, &params);
-  return host.configure(chip.pChipName, std::move(availability));
+  GPUFUSE_ASSIGN_OR_RETURN(
+      config, host->configure(chip.pChipName, std::move(availability)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Counters>>
+Collector::collect(std::span<const TimedKernel> timed,
+                   absl::FunctionRef<absl::Status(RangeRecorder)> runPass) {
+  RangeProfiler profiler(cupti, timed.size());
+  GPUFUSE_RETURN_IF_ERROR(profiler.enable(context, host->getMetrics(), config));
+  bool isDone = false;
+  for (int pass = 0; !isDone; ++pass) {
+    if (pass == kMaxPasses)
+      return absl::UnavailableError("CUPTI never finished its passes");
+    GPUFUSE_ASSIGN_OR_RETURN(isDone, profiler.countPass(runPass));
+  }
+  GPUFUSE_RETURN_IF_ERROR(profiler.decode());
+
+  std::vector<Counters> counters(timed.size());
+  for (size_t range = 0; range < counters.size(); ++range) {
+    GPUFUSE_ASSIGN_OR_RETURN(
+        counters[range],
+        host->evaluate(profiler.getData(), range, timed[range]));
+  }
+  return counters;
 }
 
 } // namespace
@@ -281,38 +326,14 @@ absl::StatusOr<CountingPlan> planCounting(const std::string &chip) {
                       static_cast<int>(params.numOfPasses)};
 }
 
-absl::StatusOr<std::vector<Counters>>
-collectCounters(int device, CUcontext context,
-                std::span<const TimedKernel> timed,
-                absl::FunctionRef<absl::Status(RangeRecorder)> runPass) {
+absl::StatusOr<std::unique_ptr<CounterCollector>>
+CounterCollector::create(int device, CUcontext context) {
   GPUFUSE_ASSIGN_OR_RETURN(CuptiLibrary cupti, CuptiLibrary::open());
   GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_Initialize_Params, initialize);
   GPUFUSE_CUPTI(cupti, cuptiProfilerInitialize, &initialize);
-  absl::Cleanup deinitialize = [&] {
-    GPUFUSE_CUPTI_PARAMS(CUpti_Profiler_DeInitialize_Params, params);
-    cupti.cuptiProfilerDeInitialize(&params);
-  };
-
-  Host host(cupti);
-  GPUFUSE_ASSIGN_OR_RETURN(Image config,
-                           configureFor(cupti, device, context, host));
-  RangeProfiler profiler(cupti, timed.size());
-  GPUFUSE_RETURN_IF_ERROR(profiler.enable(context, host.getMetrics(), config));
-  bool isDone = false;
-  for (int pass = 0; !isDone; ++pass) {
-    if (pass == kMaxPasses)
-      return absl::UnavailableError("CUPTI never finished its passes");
-    GPUFUSE_ASSIGN_OR_RETURN(isDone, profiler.countPass(runPass));
-  }
-  GPUFUSE_RETURN_IF_ERROR(profiler.decode());
-
-  std::vector<Counters> counters(timed.size());
-  for (size_t range = 0; range < counters.size(); ++range) {
-    GPUFUSE_ASSIGN_OR_RETURN(
-        counters[range],
-        host.evaluate(profiler.getData(), range, timed[range]));
-  }
-  return counters;
+  auto collector = std::make_unique<Collector>(cupti, context);
+  GPUFUSE_RETURN_IF_ERROR(collector->configure(device));
+  return collector;
 }
 
 } // namespace gpufuse

@@ -27,8 +27,10 @@ constexpr unsigned char kPoisons[] = {0xFF, 0x5A};
 
 /// How much measuring is enough.
 struct Effort {
-  /// Clocks take this long to leave idle, and less to recover between trials.
-  double firstWarmUpSeconds;
+  /// Clocks take this long to leave idle.
+  double wakeSeconds;
+  /// An H100 lowers its clock in steps over the first 0.1 s of tensor work.
+  /// Every candidate gets the same start, so that all meet the same steps.
   double warmUpSeconds;
   double samplingSeconds;
   size_t minSamples;
@@ -36,7 +38,7 @@ struct Effort {
   /// NVML averages over a period of up to a second.
   double loadSeconds;
 };
-constexpr Effort kGpuEffort = {0.5, 0.05, 0.1, 12, 200, 2.1};
+constexpr Effort kGpuEffort = {0.2, 0.1, 0.05, 12, 200, 2.1};
 /// Each step once: the simulator is slow, and has no clocks or cache.
 constexpr Effort kSimulatorEffort = {0, 0, 0, 1, 1, 0};
 
@@ -208,15 +210,16 @@ void Rig::giveUpTimestamps(const absl::Status &why) {
   emptyUs.reset();
 }
 
-absl::StatusOr<std::vector<Measurement>>
-Rig::timeRepeatedly(size_t count, Sample sample, double warmUpSeconds) {
+absl::StatusOr<std::vector<Measurement>> Rig::timeRepeatedly(size_t count,
+                                                             Sample sample) {
   const Effort &effort = getEffort(driver);
   std::unique_ptr<Timer> timer = startTimer();
   auto runCold = [&](Wrapper time) {
     GPUFUSE_RETURN_IF_ERROR(flushCache());
     return sample(time);
   };
-  GPUFUSE_ASSIGN_OR_RETURN(double runSeconds, keepBusy(warmUpSeconds, [&] {
+  GPUFUSE_ASSIGN_OR_RETURN(double runSeconds,
+                           keepBusy(effort.warmUpSeconds, [&] {
                              return runCold([](Action work) { return work(); });
                            }));
   // The samples follow without a pause, in which the clock would recover.
@@ -232,7 +235,7 @@ Rig::timeRepeatedly(size_t count, Sample sample, double warmUpSeconds) {
   bool hasTimestamps = whyNoTimestamps.empty();
   if (!intervalsUs.ok() && hasTimestamps) {
     giveUpTimestamps(intervalsUs.status());
-    return timeRepeatedly(count, sample, warmUpSeconds);
+    return timeRepeatedly(count, sample);
   }
   GPUFUSE_RETURN_IF_ERROR(intervalsUs.status());
   std::vector<Measurement> measurements(count);
@@ -252,9 +255,8 @@ absl::StatusOr<double> Rig::getEmptyUs() {
     auto sample = [&](Wrapper time) {
       return time([&] { return instruments->launchEmpty(); });
     };
-    GPUFUSE_ASSIGN_OR_RETURN(
-        std::vector<Measurement> measured,
-        timeRepeatedly(1, sample, getEffort(driver).warmUpSeconds));
+    GPUFUSE_ASSIGN_OR_RETURN(std::vector<Measurement> measured,
+                             timeRepeatedly(1, sample));
     emptyUs = measured.front().timeUs;
   }
   return *emptyUs;
@@ -262,12 +264,12 @@ absl::StatusOr<double> Rig::getEmptyUs() {
 
 absl::StatusOr<std::vector<Measurement>> Rig::time(size_t count,
                                                    Sample sample) {
-  const Effort &effort = getEffort(driver);
+  if (!std::exchange(isAwake, true))
+    GPUFUSE_RETURN_IF_ERROR(keepBusy(getEffort(driver).wakeSeconds, [&] {
+                              return instruments->flushCache();
+                            }).status());
   GPUFUSE_ASSIGN_OR_RETURN(std::vector<Measurement> measurements,
-                           timeRepeatedly(count, sample,
-                                          std::exchange(isWarm, true)
-                                              ? effort.warmUpSeconds
-                                              : effort.firstWarmUpSeconds));
+                           timeRepeatedly(count, sample));
   for (Measurement &measurement : measurements) {
     if (measurement.timeSource != TimeSource::Events)
       continue;
@@ -307,9 +309,12 @@ absl::Status Rig::countLaunches(std::span<const size_t> launches,
     GPUFUSE_RETURN_IF_ERROR(enqueue(launches, record));
     return synchronize();
   };
-  GPUFUSE_ASSIGN_OR_RETURN(
-      std::vector<Counters> counters,
-      collectCounters(device, scope.get(), timed, runPass));
+  if (!collector) {
+    GPUFUSE_ASSIGN_OR_RETURN(collector,
+                             CounterCollector::create(device, scope.get()));
+  }
+  GPUFUSE_ASSIGN_OR_RETURN(std::vector<Counters> counters,
+                           collector->collect(timed, runPass));
   for (size_t i = 0; i < counters.size(); ++i)
     measurements[i].counters = counters[i];
   return absl::OkStatus();

@@ -37,7 +37,9 @@ private:
   /// The next candidate, then guesses at those after it.
   std::vector<size_t> chooseNext() const;
   std::vector<size_t> sampleEvenly(size_t count) const;
-  absl::StatusOr<KernelProgram> compile(std::span<const size_t> upcoming);
+  /// Starts compiling them, and returns the first that is ready, or else the
+  /// first.
+  size_t startCompiles(std::span<const size_t> upcoming);
   absl::StatusOr<Measurement> measure(const KernelProgram &built);
   absl::Status report(const Trial &trial);
   absl::StatusOr<CacheEntry> getEntry() const;
@@ -102,19 +104,24 @@ std::vector<size_t> KernelTrials::chooseNext() const {
   return next;
 }
 
-absl::StatusOr<KernelProgram>
-KernelTrials::compile(std::span<const size_t> upcoming) {
-  size_t running = std::ranges::count_if(compiles, [](const auto &compile) {
-    return compile.second.wait_for(std::chrono::seconds(0)) !=
-           std::future_status::ready;
-  });
+size_t KernelTrials::startCompiles(std::span<const size_t> upcoming) {
+  auto isReady = [&](size_t candidate) {
+    return compiles.contains(candidate) &&
+           compiles[candidate].wait_for(std::chrono::seconds(0)) ==
+               std::future_status::ready;
+  };
+  size_t running = std::ranges::count_if(
+      compiles, [&](const auto &compile) { return !isReady(compile.first); });
   for (size_t candidate : upcoming)
     if (!compiles.contains(candidate) &&
         (running++ < upcoming.size() || candidate == upcoming.front()))
       compiles[candidate] = std::async(std::launch::async, [this, candidate] {
         return plan.buildKernel(index, getConfig(candidate));
       });
-  return compiles.extract(upcoming.front()).mapped().get();
+  // A trial takes less time than a compile, so the device should not wait. A
+  // sweep keeps its order, which alone makes it even.
+  auto ready = std::ranges::find_if(upcoming, isReady);
+  return ready == upcoming.end() || options.explore ? upcoming.front() : *ready;
 }
 
 absl::StatusOr<Measurement> KernelTrials::measure(const KernelProgram &built) {
@@ -164,13 +171,13 @@ absl::StatusOr<CacheEntry> KernelTrials::getEntry() const {
 absl::StatusOr<CacheEntry> KernelTrials::run() {
   GPUFUSE_RETURN_IF_ERROR(resume());
   while (search.getTrials().size() < budget) {
-    std::vector<size_t> upcoming = chooseNext();
-    absl::StatusOr<KernelProgram> built = compile(upcoming);
+    Trial trial{startCompiles(chooseNext())};
+    absl::StatusOr<KernelProgram> built =
+        compiles.extract(trial.candidate).mapped().get();
     GPUFUSE_RETURN_IF_ERROR(options.runner->prepare());
     absl::StatusOr<Measurement> measured =
         built.ok() ? measure(*built) : built.status();
 
-    Trial trial{upcoming.front()};
     std::string label = absl::StrFormat("%s, trial %d/%d, %s", kernel.name,
                                         search.getTrials().size() + 1, budget,
                                         getConfig(trial.candidate).str());

@@ -15,7 +15,7 @@ from benchmarks.kit.jobs import Record, Skip
 from benchmarks.kit.pytorch import take_samples
 from benchmarks.kit.report import OURS
 from benchmarks.kit.settings import Settings
-from benchmarks.kit.timing import summarize
+from benchmarks.kit.timing import ROUNDS, summarize
 from benchmarks.kit.torch_models import LlamaBlock
 
 # Our distance from the float64 answer, over that of eager PyTorch in the same types.
@@ -125,19 +125,14 @@ def try_graphs(settings: Settings) -> Iterable[Record]:
     return ()
 
 
-def _time_steps(step: Callable[[], object], device: str) -> dict[str, float]:
-    """Steps follow each other without a pause, as in training."""
-    synchronize = torch.get_device_module(device).synchronize
-    rounds, steps = (3, 1) if device == "cpu" else (16, 10)
-    samples_us = []
-    for _ in range(rounds):
+def _time_steps(step: Callable[[], object], device: str) -> float:
+    """Steps follow each other without a pause, as in training. The first let the clock settle."""
+    for steps in (1,) if device == "cpu" else (6, 12):
         start = time.perf_counter()
         for _ in range(steps):
             step()
-        synchronize()
-        samples_us.append(1e6 * (time.perf_counter() - start) / steps)
-    # The first are the warm-up.
-    return summarize(samples_us[len(samples_us) // 3 :])
+        torch.get_device_module(device).synchronize()
+    return 1e6 * (time.perf_counter() - start) / steps
 
 
 def time_training(settings: Settings) -> Iterator[Record]:
@@ -157,7 +152,6 @@ def time_training(settings: Settings) -> Iterator[Record]:
     wide = x.detach().double().requires_grad_()
     y = exact(wide)
     answers = [y.detach(), *torch.autograd.grad(y, [wide, *exact.parameters()], tangent.double())]
-    usual = step(model)
     names = ["the result", "the input's gradient", *(name for name, _ in model.named_parameters())]
     weights = sum(p.numel() for p in model.parameters() if p.dim() == 2)
 
@@ -166,20 +160,24 @@ def time_training(settings: Settings) -> Iterator[Record]:
         "PyTorch eager": model,
         "torch.compile": torch.compile(model),
     }
-    for contender, forward in contenders.items():
-        torch._dynamo.reset()
-        with gpufuse.pytorch.record() as reports:
-            results = [result.detach() for result in step(forward)]
-        if contender == OURS:
-            _require_regions(reports)
-            for name, ours, eager, answer in zip(names, results, usual, answers, strict=True):
-                _check(name, ours, eager.detach(), answer)
+    with gpufuse.pytorch.record() as reports:
+        results = {name: [x.detach() for x in step(f)] for name, f in contenders.items()}
+    _require_regions(reports)
+    checked = zip(names, results[OURS], results["PyTorch eager"], answers, strict=True)
+    for name, ours, eager, answer in checked:
+        _check(name, ours, eager, answer)
+
+    rounds_us: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(2 if settings.simulate else 1 + ROUNDS):
+        for name, forward in contenders.items():
+            rounds_us[name].append(_time_steps(functools.partial(step, forward), device))
+    for name, (_, *times_us) in rounds_us.items():
         yield {
             "workload": "llama1b_training_step",
-            "contender": contender,
+            "contender": name,
             "flops": 6 * batch * length * weights,
-            **_time_steps(functools.partial(step, forward), device),
-            "samples": take_samples(results[:2]),
+            **summarize(times_us, rounds_us[OURS][1:]),
+            "samples": take_samples(results[name][:2]),
             "torch": str(torch.__version__),
         }
 

@@ -1,10 +1,11 @@
-"""Times one workload as gpufuse, cuBLASLt or CUTLASS computes it.
+"""Races one workload as gpufuse, cuBLASLt and CUTLASS compute it.
 
 Each contender gets the same random arguments. One that computes the workload's first result, and
 not only its GEMMs, records a sample of it, which the report compares with gpufuse's.
 """
 
 import dataclasses
+import functools
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from benchmarks.kit import cublaslt
 from benchmarks.kit.jobs import Record, Skip
 from benchmarks.kit.report import OURS
 from benchmarks.kit.settings import Settings
-from benchmarks.kit.timing import Timer
+from benchmarks.kit.timing import Replay, Timer, summarize
 from benchmarks.kit.workloads import Gemm, Instance
 from benchmarks.peers import cutlass
 from benchmarks.peers.builds import Build
@@ -27,6 +28,33 @@ from benchmarks.support.tensors import ELEMENT_BYTES, TensorType, decode
 CUTLASS_BUILDS = ROOT / "cutlass"
 # How many elements a sample takes from each end of a result.
 SAMPLE = 128
+ALGORITHM_ROUNDS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    name: str
+    replay: Replay
+    # What its record holds beside the times.
+    facts: Record
+
+
+class Track:
+    """One workload's arguments on the device, and the timer for all who compute it."""
+
+    def __init__(self, driver: Driver, instance: Instance) -> None:
+        self.driver, self.instance, self.timer = driver, instance, Timer(driver)
+        count = len(instance.arguments)
+        self.arguments = [driver.upload(instance.argument_data(i)) for i in range(count)]
+
+    def race(self, ours: Contender, others: Sequence[Contender]) -> list[Record]:
+        """Our own record comes first."""
+        field = [ours, *others]
+        rounds_us = self.timer.race([contender.replay for contender in field])
+        return [
+            describe(self.instance, contender.name) | summarize(us, rounds_us[0]) | contender.facts
+            for contender, us in zip(field, rounds_us, strict=True)
+        ]
 
 
 def describe(instance: Instance, contender: str) -> Record:
@@ -39,55 +67,48 @@ def _sample(driver: Driver, kind: TensorType, address: int) -> list[float]:
     return decode(data, kind.element)
 
 
-def _upload_arguments(driver: Driver, instance: Instance) -> list[int]:
-    return [driver.upload(instance.argument_data(i)) for i in range(len(instance.arguments))]
-
-
-def time_gpufuse(
-    settings: Settings, instance: Instance, contender: str = OURS, options: Sequence[object] = ()
-) -> Iterator[Record]:
-    driver = settings.open_driver()
+def enter_gpufuse(
+    settings: Settings, track: Track, name: str = OURS, options: Sequence[object] = ()
+) -> Contender:
+    driver, instance = track.driver, track.instance
     with tempfile.TemporaryDirectory() as folder:
         source, binary = Path(folder, "program.mlir"), Path(folder, "program.gpf")
         source.write_text(instance.mlir)
         options = [*settings.target_options, *options]
         plan = explain(source, *options)
         gpufuse("compile", source, "-o", binary, *options)
-        arguments = list(zip(instance.arguments, _upload_arguments(driver, instance), strict=True))
+        arguments = list(zip(instance.arguments, track.arguments, strict=True))
         results = [(kind, driver.allocate(kind.size)) for kind in instance.results]
         program = BoundProgram(driver, binary, arguments, results)
-    timer = Timer(driver)
-    yield {
-        **describe(instance, contender),
-        **timer.measure(timer.capture(program.enqueue)),
+    replay = track.timer.capture(program.enqueue)
+    has_fp8_rate = instance.arguments[0].element == "e4m3" and driver.capability >= 89
+    facts = {
         "plan": plan,
+        "peak_tflops": plan["peak_tflops"] * (2 if has_fp8_rate else 1),
         "samples": [_sample(driver, *result) for result in results],
     }
+    return Contender(name, replay, facts)
 
 
-def time_cutlass(
-    settings: Settings, instance: Instance, kernel: cutlass.CutlassGemm
-) -> Iterator[Record]:
-    driver, build = settings.open_driver(), Build(CUTLASS_BUILDS / kernel.name)
-    if driver.capability != 90:
-        raise Skip("the CUTLASS kernels are for Hopper")
-    if not build.folder.exists():
-        raise Skip("the kit was packed without this CUTLASS kernel")
-    (gemm,), (result,) = instance.gemms, instance.results
-    arguments, out = _upload_arguments(driver, instance), driver.allocate(result.size)
-    addresses = {name: arguments[index] for name, index in gemm.operands.items()}
-    launch = cutlass.prepare_launch(driver, build, (gemm.m, gemm.n, gemm.k), out=out, **addresses)
-    timer = Timer(driver)
-    yield {
-        **describe(instance, f"CUTLASS {kernel.schedule}"),
-        **timer.measure(timer.capture(lambda: driver.launch(launch))),
-        "samples": [_sample(driver, result, out)],
-    }
+def enter_cutlass(track: Track) -> Iterator[Contender]:
+    """Those of the workload's kernels that the kit was packed with. They are for Hopper."""
+    driver, instance = track.driver, track.instance
+    for kernel in instance.workload.cutlass:
+        build = Build(CUTLASS_BUILDS / kernel.name)
+        if driver.capability != 90 or not build.folder.exists():
+            continue
+        (gemm,), (result,) = instance.gemms, instance.results
+        addresses = {name: track.arguments[index] for name, index in gemm.operands.items()}
+        out, size = driver.allocate(result.size), (gemm.m, gemm.n, gemm.k)
+        launch = cutlass.prepare_launch(driver, build, size, out=out, **addresses)
+        replay = track.timer.capture(functools.partial(driver.launch, launch))
+        facts = {"samples": [_sample(driver, result, out)]}
+        yield Contender(f"CUTLASS {kernel.schedule}", replay, facts)
 
 
-def _bind_operands(driver: Driver, instance: Instance, gemm: Gemm) -> dict[str, int]:
+def _bind_operands(track: Track, gemm: Gemm) -> dict[str, int]:
     """The workload's own arguments where the GEMM names them, else other random data."""
-    element = instance.arguments[0].element
+    element = track.instance.arguments[0].element
     out = TensorType((gemm.m, gemm.n), cublaslt.output_type(element))
     kinds = {
         "a": TensorType((gemm.m, gemm.k), element),
@@ -95,13 +116,12 @@ def _bind_operands(driver: Driver, instance: Instance, gemm: Gemm) -> dict[str, 
         "bias": TensorType((gemm.n,), out.element),
         **({"residual": out} if gemm.residual else {}),
     }
-    addresses = {"out": driver.allocate(out.size)}
-    for name, index in gemm.operands.items():
-        addresses[name] = driver.upload(instance.argument_data(index))
+    addresses = {name: track.arguments[index] for name, index in gemm.operands.items()}
+    addresses["out"] = track.driver.allocate(out.size)
     for seed, (name, kind) in enumerate(kinds.items()):
         if name not in addresses:
             scale = 3 / gemm.k**0.5 if name == "b" else 1
-            addresses[name] = driver.upload(kind.random(seed, scale))
+            addresses[name] = track.driver.upload(kind.random(seed, scale))
     return addresses
 
 
@@ -114,22 +134,19 @@ def _fastest(timer: Timer, candidates: Sequence[Callable[[], None]]) -> Callable
             print(f"A suggested algorithm does not run: {error}")
     if not replays:
         raise Skip("cuBLASLt has no algorithm for this GEMM with its epilogue")
-    # Raises the clocks, so that the first candidate is not at a disadvantage.
-    timer.measure(next(iter(replays.values())))
-    return min(replays, key=lambda each: statistics.median(timer.sample_us(replays[each], 5)))
+    # Taking turns spreads any change of clock over all of them.
+    samples_us: dict[Callable[[], None], list[float]] = {enqueue: [] for enqueue in replays}
+    for _ in range(ALGORITHM_ROUNDS):
+        for enqueue, replay in replays.items():
+            samples_us[enqueue] += timer.sample_us(replay, 2)
+    return min(replays, key=lambda enqueue: statistics.median(samples_us[enqueue]))
 
 
-def time_cublaslt(settings: Settings, instance: Instance) -> Iterator[Record]:
+def enter_cublaslt(track: Track) -> Iterator[Contender]:
     """The best of the suggested algorithms for each GEMM: bare, then with cuBLASLt's epilogues."""
-    if settings.simulate:
-        raise Skip("cuBLASLt needs a GPU")
-    yield from compare_epilogues(settings.open_driver(), instance)
-
-
-def compare_epilogues(driver: Driver, instance: Instance) -> Iterator[Record]:
-    library, timer = cublaslt.CublasLt(driver), Timer(driver)
-    element = instance.arguments[0].element
-    fused = [(gemm, _bind_operands(driver, instance, gemm)) for gemm in instance.gemms]
+    driver, instance, timer = track.driver, track.instance, track.timer
+    library, element = cublaslt.CublasLt(driver), instance.arguments[0].element
+    fused = [(gemm, _bind_operands(track, gemm)) for gemm in instance.gemms]
     bare = [
         (
             dataclasses.replace(gemm, epilogue="none", residual=False),
@@ -138,13 +155,31 @@ def compare_epilogues(driver: Driver, instance: Instance) -> Iterator[Record]:
         for gemm, addresses in fused
     ]
 
-    def measure(calls: Sequence[tuple[Gemm, dict[str, int]]]) -> dict[str, float]:
+    def capture(calls: Sequence[tuple[Gemm, dict[str, int]]]) -> Replay:
         chosen = [_fastest(timer, library.candidates(g, element, at)) for g, at in calls]
-        return timer.measure(timer.capture(lambda: [enqueue() for enqueue in chosen]))
+        return timer.capture(lambda: [enqueue() for enqueue in chosen])
 
-    yield {**describe(instance, "cuBLASLt bare"), **measure(bare)}
+    yield Contender("cuBLASLt bare", capture(bare), {})
     if [gemm for gemm, _ in bare] != instance.gemms:
-        record = {**describe(instance, "cuBLASLt epilogues"), **measure(fused)}
+        replay, facts = capture(fused), {}
         if instance.gemms[0].operands:
-            record["samples"] = [_sample(driver, instance.results[0], fused[0][1]["out"])]
-        yield record
+            facts["samples"] = [_sample(driver, instance.results[0], fused[0][1]["out"])]
+        yield Contender("cuBLASLt epilogues", replay, facts)
+
+
+def race_libraries(settings: Settings, instance: Instance) -> list[Record]:
+    track = Track(settings.open_driver(), instance)
+    others: list[Contender] = []
+    # cuBLASLt needs a GPU.
+    for enter in (enter_cutlass,) if settings.simulate else (enter_cublaslt, enter_cutlass):
+        try:
+            others.extend(enter(track))
+        except Skip as reason:
+            print(reason)
+    return track.race(enter_gpufuse(settings, track), others)
+
+
+def race_tuned(settings: Settings, instance: Instance, options: Sequence[object]) -> list[Record]:
+    track = Track(settings.open_driver(), instance)
+    tuned = enter_gpufuse(settings, track, f"{OURS} tuned", options)
+    return track.race(enter_gpufuse(settings, track), [tuned])[1:]

@@ -1,15 +1,15 @@
-"""Times one workload in PyTorch: eager, then under torch.compile with max-autotune."""
+"""Races one workload against PyTorch: eager, and under torch.compile with max-autotune."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import torch
 
 from benchmarks.kit import torch_models
-from benchmarks.kit.contenders import SAMPLE, describe
+from benchmarks.kit.contenders import SAMPLE, Contender, Track, enter_gpufuse
 from benchmarks.kit.jobs import Record, Skip
 from benchmarks.kit.settings import Settings
-from benchmarks.kit.timing import Timer, summarize
+from benchmarks.kit.timing import Replay
 from benchmarks.kit.workloads import Instance
 
 DTYPES = {
@@ -36,48 +36,33 @@ def take_samples(results: Sequence[torch.Tensor]) -> list[list[float]]:
     return [torch.cat((x[:SAMPLE], x[-SAMPLE:])).float().tolist() for x in flat]
 
 
-def _time_on_cpu(call: Call) -> dict[str, float]:
-    def once_us() -> float:
-        start = time.perf_counter()
+def _capture(track: Track, call: Call) -> Replay:
+    """Every contender replays a graph, so Python's overhead is not counted."""
+    stream, graph = torch.cuda.ExternalStream(track.driver.stream), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    # From here on, so that replays go there too.
+    torch.cuda.set_stream(stream)
+    # Gives cuBLAS its workspace on this stream before the capture.
+    call()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
         call()
-        return 1e6 * (time.perf_counter() - start)
-
-    return summarize([once_us(), once_us()])
+    return graph.replay
 
 
-def _gpu_timer(settings: Settings) -> Callable[[Call], dict[str, float]]:
-    """Replays a graph, like every other contender, so Python's overhead is not counted."""
-    if not torch.cuda.is_available():
+@torch.no_grad()
+def race_pytorch(settings: Settings, instance: Instance) -> list[Record]:
+    if not settings.simulate and not torch.cuda.is_available():
         raise Skip("this PyTorch cannot use the GPU")
-    driver = settings.open_driver()
-    timer, stream = Timer(driver), torch.cuda.ExternalStream(driver.stream)
-
-    def measure(call: Call) -> dict[str, float]:
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            # Gives cuBLAS its workspace on this stream before the capture.
-            call()
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                call()
-            return timer.measure(graph.replay)
-
-    return measure
-
-
-def time_pytorch(settings: Settings, instance: Instance) -> Iterator[Record]:
-    measure = _time_on_cpu if settings.simulate else _gpu_timer(settings)
+    track = Track(settings.open_driver(), instance)
     arguments = make_arguments(instance, "cpu" if settings.simulate else "cuda")
     eager = getattr(torch_models, instance.workload.model)
     # We capture the graph ourselves, which spares the copies into max-autotune's own.
     compiled = torch.compile(eager, mode="max-autotune-no-cudagraphs", fullgraph=True)
 
-    def run(contender: str, model: Callable[..., torch_models.Results]) -> Record:
-        with torch.no_grad():
-            samples = take_samples(model(*arguments))
-            timing = measure(lambda: model(*arguments))
-        version = str(torch.__version__)
-        return {**describe(instance, contender), **timing, "samples": samples, "torch": version}
+    def enter(name: str, model: Callable[..., torch_models.Results]) -> Contender:
+        call = functools.partial(model, *arguments)
+        facts = {"samples": take_samples(call()), "torch": str(torch.__version__)}
+        return Contender(name, call if settings.simulate else _capture(track, call), facts)
 
-    yield run("PyTorch eager", eager)
-    yield run("torch.compile", compiled)
+    others = [enter("PyTorch eager", eager), enter("torch.compile", compiled)]
+    return track.race(enter_gpufuse(settings, track), others)[1:]

@@ -41,12 +41,12 @@ def _agreement(ours: Record | None, record: Record) -> str:
 def _timing_row(ours: Record | None, record: Record) -> list[object]:
     time_us = record["time_us"] or math.nan
     tflops = record["flops"] / time_us / 1e6
-    peak = ours["plan"]["peak_tflops"] if ours and "plan" in ours else None
+    peak = ours and ours.get("peak_tflops")
     return [
         record["contender"],
         f"{time_us:.1f}",
-        f"{record['p25_us']:.1f} to {record['p75_us']:.1f}",
-        f"{time_us / (ours['time_us'] or math.nan):.3f}" if ours else "",
+        f"{record['low_us']:.1f} to {record['high_us']:.1f}",
+        f"{record['ratio']:.3f}",
         f"{tflops:.0f}",
         f"{tflops / peak:.1%}" if peak else "",
         _agreement(ours, record),
@@ -93,7 +93,7 @@ def write_report(results: Results, machine: Record, jobs: Sequence[str]) -> str:
     else:
         source = f"Measured on {machine['gpu']}{', at toy sizes' if machine['toy'] else ''}."
     parts = ["# gpufuse GPU kit", source, *_job_tables(results, jobs), *_describe_counters(results)]
-    header = ["", "Median, us", "Middle half", "Time / gpufuse's", "TFLOP/s", "MFU", "Answer"]
+    header = ["", "Median, us", "Rounds", "Time / gpufuse's", "TFLOP/s", "MFU", "Answer"]
     for workload, contenders in collect_timings(results).items():
         rows = [_timing_row(contenders.get(OURS), record) for record in contenders.values()]
         parts += [f"## {workload}", format_table(header, rows)]

@@ -36,7 +36,7 @@ SWEEP_SIZES = (
     (12608, 1024, 4096),
 )
 TOY_SWEEP_SIZES = ((136, 144, 128), (16, 144, 512))
-SWEEP_TRIALS = 64
+SWEEP_TRIALS = 28
 TUNE_TRIALS = 12
 TOY_TRIALS = 2
 SANITIZED_FAMILIES = ("cooperative", "pingpong", "multistage-gelu", "swapped-split-k")
@@ -102,13 +102,9 @@ def _check_jobs(settings: Settings, families: Sequence[Family]) -> Iterator[Job]
 
 
 def _timing_jobs(settings: Settings, instance: Instance) -> Iterator[Job]:
-    prefix = f"libraries/{instance.workload.name}"
-    yield Job(f"{prefix}/gpufuse", 60, partial(contenders.time_gpufuse, settings, instance))
-    yield Job(f"{prefix}/cublaslt", 60, partial(contenders.time_cublaslt, settings, instance))
-    for kernel in instance.workload.cutlass:
-        work = partial(contenders.time_cutlass, settings, instance, kernel)
-        yield Job(f"{prefix}/cutlass-{kernel.schedule}", 60, work)
-    yield Job(f"pytorch/{instance.workload.name}", 180, partial(_time_pytorch, settings, instance))
+    name = instance.workload.name
+    yield Job(f"libraries/{name}", 90, partial(contenders.race_libraries, settings, instance))
+    yield Job(f"pytorch/{name}", 240, partial(_race_pytorch, settings, instance))
 
 
 def _need_pytorch() -> None:
@@ -123,30 +119,30 @@ def _try_back_end(settings: Settings, trial: str) -> Iterable[Record]:
     return back_end.TRIALS[trial](settings)
 
 
-def _time_pytorch(settings: Settings, instance: Instance) -> Iterator[Record]:
+def _race_pytorch(settings: Settings, instance: Instance) -> Iterable[Record]:
     _need_pytorch()
-    from benchmarks.kit.pytorch import time_pytorch
+    from benchmarks.kit.pytorch import race_pytorch
 
-    return time_pytorch(settings, instance)
+    return race_pytorch(settings, instance)
 
 
-def _sweep(settings: Settings, size: tuple[int, int, int], name: str) -> Sequence[Record]:
-    source = settings.write_program("sweep", name, GemmProgram(size).mlir())
-    _run(
-        GPUFUSE,
-        "tune",
-        source,
-        *settings.measuring_options,
-        "--explore",
-        # The cache lets a sweep that a deadline cut off resume.
-        "--cache",
-        source.with_name("trials.sqlite"),
-        "--record",
-        source.with_suffix(".csv"),
-        "--trials",
-        TOY_TRIALS if settings.toy else SWEEP_TRIALS,
-    )
+def _sweep(settings: Settings, name: str, mlir: str, *options: object) -> Sequence[Record]:
+    """Records trials, for `gpufuse tune --replay` and for the fit of the cost model."""
+    source = settings.write_program("sweep", name, mlir)
+    # The cache lets a sweep that a deadline cut off resume.
+    files = ("--cache", source.with_suffix(".sqlite"), "--record", source.with_suffix(".csv"))
+    trials = ("--trials", TOY_TRIALS if settings.toy else SWEEP_TRIALS)
+    _run(GPUFUSE, "tune", source, *settings.measuring_options, *files, *trials, *options)
     return ()
+
+
+def _sweep_jobs(settings: Settings, instances: Iterable[Instance]) -> Iterator[Job]:
+    """The search finds the best of each fused kernel. Plain GEMMs cover the whole space."""
+    sweeps = {each.workload.name: (each.mlir, "--fusion=max") for each in instances}
+    for size in TOY_SWEEP_SIZES if settings.toy else SWEEP_SIZES:
+        sweeps["x".join(map(str, size))] = (GemmProgram(size).mlir(), "--explore")
+    for name, arguments in sweeps.items():
+        yield Job(f"sweep/{name}", 180, partial(_sweep, settings, name, *arguments))
 
 
 def _profile(settings: Settings, instance: Instance) -> Iterator[Record]:
@@ -159,19 +155,17 @@ def _profile(settings: Settings, instance: Instance) -> Iterator[Record]:
     yield {"has_counters": profile["counter_source"] != "modelled", "notes": profile["notes"]}
 
 
-def _tune(settings: Settings, instance: Instance) -> Iterator[Record]:
+def _tune(settings: Settings, instance: Instance) -> Iterable[Record]:
     source = settings.write_program("tune", instance.workload.name, instance.mlir)
     cache = ("--cache", source.with_name("tuned.sqlite"))
     trials = ("--trials", TOY_TRIALS if settings.toy else TUNE_TRIALS)
-    record = ("--record", source.with_suffix(".csv"))
-    _run(GPUFUSE, "tune", source, *settings.measuring_options, *cache, *trials, *record)
-    yield from contenders.time_gpufuse(settings, instance, "gpufuse tuned", cache)
+    _run(GPUFUSE, "tune", source, *settings.measuring_options, *cache, *trials)
+    return contenders.race_tuned(settings, instance, cache)
 
 
 def list_stages(settings: Settings, capability: int) -> list[Stage]:
     families = [family for family in FAMILIES if family.runs_on(capability)]
     instances = {work.name: instantiate(work, settings.toy) for work in WORKLOAD_LIST}
-    sizes = {"x".join(map(str, s)): s for s in (TOY_SWEEP_SIZES if settings.toy else SWEEP_SIZES)}
     profiles = [
         Job(f"profile/{name}", 90, partial(_profile, settings, instances[name]))
         for name in HEADLINE_WORKLOADS
@@ -191,6 +185,6 @@ def list_stages(settings: Settings, capability: int) -> list[Stage]:
         ),
         Stage([*(job for jobs in timings.values() for job in jobs), back_end["training"]]),
         Stage(profiles[1:]),
+        Stage(list(_sweep_jobs(settings, instances.values()))),
         Stage([Job(f"tune/{n}", 300, partial(_tune, settings, i)) for n, i in instances.items()]),
-        Stage([Job(f"sweep/{n}", 120, partial(_sweep, settings, s, n)) for n, s in sizes.items()]),
     ]

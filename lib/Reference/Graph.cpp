@@ -11,8 +11,7 @@ using llvm::ArrayRef;
 
 namespace gpufuse::reference {
 
-/// About 4 GiB of pages.
-constexpr int64_t kMaxPages = 1 << 20;
+constexpr size_t kMaxBytes = size_t{4} << 30;
 
 int64_t countElements(Index shape) { return llvm::product_of(shape); }
 
@@ -207,18 +206,21 @@ ComputedNode::ComputedNode(Graph &graph, int64_t numElements, double cost)
 }
 
 ComputedNode::Page &ComputedNode::getPage(int64_t offset) {
-  if (pages.empty())
-    pages.resize(numElements / kPageSize + 1);
-  std::unique_ptr<Page> &page = pages[offset / kPageSize];
-  if (!page) {
-    page = std::make_unique<Page>();
-    ++graph.numPages;
-  }
-  return *page;
+  auto get = [&]<typename T>(std::unique_ptr<T> &part) -> T & {
+    if (!part) {
+      part = std::make_unique<T>();
+      graph.numBytes += sizeof(T);
+    }
+    return *part;
+  };
+  if (blocks.empty())
+    blocks.resize(numElements / kPageSize / kPagesInABlock + 1);
+  uint64_t page = uint64_t(offset) / kPageSize;
+  return get(get(blocks[page / kPagesInABlock])[page % kPagesInABlock]);
 }
 
 void ComputedNode::read(Run run, Number *out) {
-  if (graph.numPages > kMaxPages) {
+  if (graph.numBytes > kMaxBytes) {
     graph.numMisses += run.count;
     std::fill_n(out, run.count, Number());
     return;
@@ -236,7 +238,22 @@ void ComputedNode::read(Run run, Number *out) {
     if (wanted.empty())
       graph.pending[position] = this;
     wanted.push_back(offset);
+    graph.wantedCost += cost;
   }
+}
+
+void ComputedNode::forget(int64_t offset) {
+  auto release = [&]<typename T>(std::unique_ptr<T> &part) {
+    part.reset();
+    graph.numBytes -= sizeof(T);
+  };
+  getState(offset) = State::Absent;
+  std::unique_ptr<Block> &block = blocks[offset / kPageSize / kPagesInABlock];
+  std::unique_ptr<Page> &page = (*block)[offset / kPageSize % kPagesInABlock];
+  if (llvm::count(page->states, State::Absent) == kPageSize)
+    release(page);
+  if (llvm::count(*block, nullptr) == kPagesInABlock)
+    release(block);
 }
 
 void ComputedNode::set(int64_t offset, Number value) {
@@ -274,10 +291,10 @@ Tensor Graph::addView(const Tensor &source, Index shape, int64_t base,
 }
 
 bool Graph::computeWanted(double &budget) {
-  while (!pending.empty() && numPages <= kMaxPages) {
+  while (!pending.empty() && numBytes <= kMaxBytes) {
     ComputedNode &node = *pending.begin()->second;
     std::vector<int64_t> &wanted = node.wanted;
-    if (double(wanted.size()) * node.cost > budget)
+    if (wantedCost > budget)
       return false;
     if (!llvm::is_sorted(wanted))
       llvm::sort(wanted);
@@ -286,18 +303,20 @@ bool Graph::computeWanted(double &budget) {
       return node.getState(offset) == ComputedNode::State::Ready;
     });
     budget -= double(numComputed) * node.cost;
+    wantedCost -= double(numComputed) * node.cost;
     if (wanted.empty()) {
       wanted.shrink_to_fit();
       pending.erase(node.position);
     }
   }
-  return numPages <= kMaxPages;
+  return numBytes <= kMaxBytes;
 }
 
 void Graph::forgetWanted() {
   for (auto [position, node] : std::exchange(pending, {}))
     for (int64_t offset : std::exchange(node->wanted, {}))
-      node->getState(offset) = ComputedNode::State::Absent;
+      node->forget(offset);
+  wantedCost = 0;
 }
 
 bool Graph::settle(llvm::function_ref<void()> attempt, double budget) {

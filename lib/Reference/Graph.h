@@ -15,6 +15,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -101,13 +102,18 @@ protected:
 private:
   friend class Graph;
   enum class State : uint8_t { Absent, Wanted, Ready };
-  static constexpr int64_t kPageSize = 256;
+  /// Pages are small, since a column touches one in each row.
+  static constexpr int64_t kPageSize = 16, kPagesInABlock = 16;
   struct Page {
     Number values[kPageSize];
     State states[kPageSize] = {};
   };
 
+  using Block = std::array<std::unique_ptr<Page>, kPagesInABlock>;
+
   Page &getPage(int64_t offset);
+  /// Makes the element absent, and frees the memory that only it needed.
+  void forget(int64_t offset);
   State &getState(int64_t offset) {
     return getPage(offset).states[offset % kPageSize];
   }
@@ -116,7 +122,7 @@ private:
   double cost;
   /// Later than that of any node that this one reads.
   size_t position;
-  std::vector<std::unique_ptr<Page>> pages;
+  std::vector<std::unique_ptr<Block>> blocks;
   std::vector<int64_t> wanted;
 };
 
@@ -154,8 +160,11 @@ private:
   /// The nodes that have wanted elements, by position.
   std::map<size_t, ComputedNode *> pending;
   int64_t numMisses = 0;
-  int64_t numPages = 0;
+  /// Of all nodes' pages and blocks.
+  size_t numBytes = 0;
   double totalCost = 0;
+  /// The operations that the wanted elements take, apart from their operands.
+  double wantedCost = 0;
 };
 
 /// Reads elements of `type` from `data`, which need not be aligned.

@@ -55,6 +55,7 @@ add_library(gpufuse-sim SHARED
   Driver/Memory.cpp
   Driver/Module.cpp
   Driver/Stream.cpp
+  Driver/StreamOrder.cpp
   Driver/TensorMap.cpp
 )
 target_link_libraries(gpufuse-sim PRIVATE GpufuseSimulator Threads::Threads

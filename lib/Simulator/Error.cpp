@@ -29,6 +29,8 @@ Error makeError(Finding finding, const std::string &message) {
     return make("early exit");
   case Finding::DependentLaunch:
     return make("dependent launch");
+  case Finding::StreamOrder:
+    return make("stream order");
   case Finding::Undefined:
     return make("undefined", CUDA_ERROR_ILLEGAL_INSTRUCTION);
   case Finding::Trap:

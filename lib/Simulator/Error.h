@@ -34,6 +34,7 @@ enum class Finding {
   Deadlock,
   EarlyExit,
   DependentLaunch,
+  StreamOrder,
   Undefined,
   Trap,
 };

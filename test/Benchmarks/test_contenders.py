@@ -51,9 +51,10 @@ def test_random_data_is_the_same_in_every_type(element, dtype):
 @each_workload
 def test_pytorch_agrees_with_gpufuse(name, tmp_path):
     settings = Settings(tmp_path, toy=True, simulate=True)
-    (record,) = contenders.time_gpufuse(settings, instantiate(BY_NAME[name], toy=True))
-    assert len(record["samples"]) == len(eager_samples(name))
-    assert sample_distance(record["samples"], eager_samples(name)) <= AGREEMENT
+    track = contenders.Track(settings.open_driver(), instantiate(BY_NAME[name], toy=True))
+    samples = contenders.enter_gpufuse(settings, track).facts["samples"]
+    assert len(samples) == len(eager_samples(name))
+    assert sample_distance(samples, eager_samples(name)) <= AGREEMENT
 
 
 @each_workload
@@ -146,7 +147,7 @@ def test_cublaslt_is_asked_for_the_workload(name, monkeypatch):
     # The stand-in works on the host, which no graph can capture.
     monkeypatch.setattr(Simulator, "capture", lambda self, enqueue: lambda: None)
     instance = instantiate(BY_NAME[name], toy=True)
-    records = list(contenders.compare_epilogues(Simulator(), instance))
-    assert records[0]["contender"] == "cuBLASLt bare"
+    entered = list(contenders.enter_cublaslt(contenders.Track(Simulator(), instance)))
+    assert entered[0].name == "cuBLASLt bare"
     if instance.gemms[0].operands:
-        assert sample_distance(eager_samples(name), records[1]["samples"]) <= AGREEMENT
+        assert sample_distance(eager_samples(name), entered[1].facts["samples"]) <= AGREEMENT

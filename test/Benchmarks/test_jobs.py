@@ -38,10 +38,10 @@ def results(tmp_path):
     return Results(tmp_path)
 
 
-def run(results, limits, budget_s=120, retry=False):
+def run(results, limits, deadline_s=120, retry=False):
     jobs = [Job(name, limit, list) for name, limit in limits.items()]
     command = [sys.executable, "-c", CHILD, str(results.folder)]
-    Runner(command, results, retry).run_stage(Stage("stage", budget_s, jobs))
+    Runner(command, results, retry, time.monotonic() + deadline_s).run_stage(Stage(jobs))
     return {name: outcome["status"] for name, outcome in results.outcomes().items()}
 
 
@@ -70,8 +70,8 @@ def test_a_hang_is_ended_with_all_that_it_started(results):
     assert not is_running(pid)
 
 
-def test_a_second_run_takes_up_what_the_budget_cut_off(results):
-    assert run(results, {"hang": 60, "fine": 60}, budget_s=0.5) == {"hang": "unfinished"}
+def test_a_second_run_takes_up_what_the_deadline_cut_off(results):
+    assert run(results, {"hang": 60, "fine": 60}, deadline_s=0.5) == {"hang": "unfinished"}
     assert count_problems(results) == 0
     assert run(results, {"fine": 60, "hang": 0.5}) == {"fine": "ok", "hang": "timeout"}
 
@@ -92,12 +92,12 @@ def test_a_torn_record_spoils_no_other(results):
 
 def test_the_report_gives_ratios_and_flags_a_different_answer(results):
     def timing(contender, time_us, **more):
-        times = {"time_us": time_us, "p25_us": time_us, "p75_us": time_us}
+        times = {"time_us": time_us, "low_us": time_us, "high_us": time_us, "ratio": time_us / 100}
         results.append(
             "job", {"workload": "w", "contender": contender, "flops": 5e10, **times, **more}
         )
 
-    timing("gpufuse", 100, samples=[[3, 4]], plan={"peak_tflops": 1000})
+    timing("gpufuse", 100, samples=[[3, 4]], peak_tflops=1000)
     timing("near", 125, samples=[[3, 4.01]])
     timing("far", 50, samples=[[4, 3]])
     timing("broken", 50, samples=[[3, float("nan")]])

@@ -176,7 +176,7 @@ def test_a_slower_region_is_declined(reports):
 
 
 def test_a_faster_region_is_tuned_and_kept(reports, monkeypatch, tmp_path):
-    monkeypatch.setattr(_compare, "_race", lambda functions, device: [1.0, 2.0])
+    monkeypatch.setattr(_compare, "_race", lambda *_: [1.0, 2.0])
     cache = tmp_path / "tuned.db"
     check(torch.mm, torch.randn(9, 24), torch.randn(24, 16), compare=True, tune=True, cache=cache)
     assert taken(reports) == [["aten.mm"]]
@@ -196,7 +196,7 @@ def test_cuda_graphs_may_read_host_scalars():
         graph = make_fx(lambda x, scale: torch.mm(x, x).mul(scale))(x, scale).graph
     roles, refusals = _region.classify(graph, "cuda")
     assert not refusals
-    assert _region.translate(list(roles), roles).host_scalars == [1]
+    assert _region.translate(list(roles), roles).host_scalars == {1: torch.float32}
 
 
 def test_unknown_options_are_errors():

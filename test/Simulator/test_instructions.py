@@ -247,3 +247,22 @@ def test_refuses(card, body, reason):
 def test_refuses_wgmma_without_its_target(card):
     with pytest.raises(CallError, match="needs sm_90a"):
         card.load(make_ptx("wgmma.fence.sync.aligned;", target="sm_90"))
+
+
+def test_lanes_meet_at_two_copies_of_an_exchange(card):
+    body = """
+        and.b32 %r0, %l, 1; setp.eq.u32 %p0, %r0, 0;
+        @%p0 bra EVEN;
+        add.u32 %r1, %l, 100; setp.eq.u32 %p1, %l, 3;
+        shfl.sync.bfly.b32 %r2, %r1, 1, 31, -1;
+        vote.sync.ballot.b32 %r3, %p1, -1;
+        st.global.u32 [%gt], %r2; st.global.u32 [%gt + 128], %r3;
+        ret;
+      EVEN:
+        add.u32 %r4, %l, 200; setp.eq.u32 %p2, %l, 4;
+        shfl.sync.bfly.b32 %r4, %r4, 3, 31, -1;
+        vote.sync.ballot.b32 %r5, %p2, -1;
+        st.global.u32 [%gt], %r4; st.global.u32 [%gt + 128], %r5;"""
+    result = card.run(body)
+    assert list(result[:32]) == [(t ^ 1) + 200 if t % 2 else (t ^ 3) + 100 for t in range(32)]
+    assert list(result[32:64]) == [0b11000] * 32

@@ -55,11 +55,16 @@ protected:
       return launch;
     };
     const TimedKernel timed[] = {{10, 2, 2000}, {7, 2, 2000}};
-    auto counters = collectCounters(0, reinterpret_cast<CUcontext>(this), timed,
-                                    [&](RangeRecorder record) {
-                                      GPUFUSE_RETURN_IF_ERROR(record(enqueue));
-                                      return record(enqueue);
-                                    });
+    auto runPass = [&](RangeRecorder record) {
+      GPUFUSE_RETURN_IF_ERROR(record(enqueue));
+      return record(enqueue);
+    };
+    auto counters = [&]() -> absl::StatusOr<std::vector<Counters>> {
+      GPUFUSE_ASSIGN_OR_RETURN(
+          auto collector,
+          CounterCollector::create(0, reinterpret_cast<CUcontext>(this)));
+      return collector->collect(timed, runPass);
+    }();
     EXPECT_TRUE(isOff()) << "CUPTI was left on after " << misfortune;
     return counters;
   }

@@ -40,15 +40,22 @@ using Action = absl::FunctionRef<absl::Status()>;
 /// Counts what an action enqueues, as the next range.
 using RangeRecorder = absl::FunctionRef<absl::Status(Action)>;
 
-/// Counts one range for each entry of `timed`. `runPass` is called once for
-/// each pass, and must record the same ranges each time. The profiler is off
-/// again on return.
-///
-/// An error says why counters cannot be had, and what may be done about it.
-absl::StatusOr<std::vector<Counters>>
-collectCounters(int device, CUcontext context,
-                std::span<const TimedKernel> timed,
-                absl::FunctionRef<absl::Status(RangeRecorder)> runPass);
+/// Holds CUPTI configured for one context, since that takes longer than
+/// counting does. An error says why counters cannot be had, and what may be
+/// done about it.
+class CounterCollector {
+public:
+  static absl::StatusOr<std::unique_ptr<CounterCollector>>
+  create(int device, CUcontext context);
+  virtual ~CounterCollector() = default;
+
+  /// Counts one range for each entry of `timed`. `runPass` is called once for
+  /// each pass, and must record the same ranges each time. The device's
+  /// counters are free again on return.
+  virtual absl::StatusOr<std::vector<Counters>>
+  collect(std::span<const TimedKernel> timed,
+          absl::FunctionRef<absl::Status(RangeRecorder)> runPass) = 0;
+};
 
 } // namespace gpufuse
 

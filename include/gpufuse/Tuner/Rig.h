@@ -77,8 +77,8 @@ private:
   void giveUpTimestamps(const absl::Status &why);
   /// Measures each of the `count` intervals of `sample`.
   absl::StatusOr<std::vector<Measurement>> time(size_t count, Sample sample);
-  absl::StatusOr<std::vector<Measurement>>
-  timeRepeatedly(size_t count, Sample sample, double warmUpSeconds);
+  absl::StatusOr<std::vector<Measurement>> timeRepeatedly(size_t count,
+                                                          Sample sample);
   /// What the timer reads for an empty kernel.
   absl::StatusOr<double> getEmptyUs();
 
@@ -89,8 +89,9 @@ private:
   std::unique_ptr<Instruments> instruments;
   std::unique_ptr<TrialBuffers> buffers;
   std::unique_ptr<Executable> executable;
+  std::unique_ptr<CounterCollector> collector;
   size_t numLaunches = 0;
-  bool isWarm = false;
+  bool isAwake = false;
   std::string whyNoTimestamps;
   std::optional<double> emptyUs;
 };

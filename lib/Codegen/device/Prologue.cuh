@@ -51,19 +51,13 @@ struct PrologueLayout {
     DEVICE void finish(float (&statistics)[kCount][Tile::kSlots],
                        const Tile &tile, u32 offset, int barrier) const {
       syncThreads<kThreads>(barrier);
-      // Shuffles between the stores would be copied into both sides of their
-      // branch, and the warp would run them diverged.
-      float merged[kCount * kChunks];
-#pragma unroll
-      for (int f = 0; f < kCount * kChunks; ++f)
-        merged[f] = mergeLanes<Sum<float>, kPerLine - 1>(
-            sums[f % kChunks][f / kChunks]);
 #pragma unroll
       for (int f = 0; f < kCount * kChunks; ++f) {
         int s = f / kChunks, i = f % kChunks;
+        float sum = mergeLanes<Sum<float>, kPerLine - 1>(sums[i][s]);
         int row = (thread + i * kThreads) / kPerLine;
         if (hasChunk(i) && thread % kPerLine == 0)
-          shared<float>(offset + 4 * (s * kRows + row)) = merged[f];
+          shared<float>(offset + 4 * (s * kRows + row)) = sum;
       }
       syncThreads<kThreads>(barrier);
 #pragma unroll

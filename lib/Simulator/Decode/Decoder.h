@@ -119,6 +119,12 @@ public:
   void convergeAligned() { instruction.convergence = Convergence::Aligned; }
   /// Takes the member mask, and returns its register.
   Reg convergeMembers(Convergence kind = Convergence::Members);
+  /// The same for an instruction whose lanes read each other's `offered`, which
+  /// they may do from different copies of it.
+  Reg exchangeAmongMembers(Reg offered) {
+    info.offered = offered;
+    return convergeMembers(Convergence::MembersAnywhere);
+  }
   /// Has the opcode reported as a form: its modifiers in the order taken.
   void reportForm() { isForm = true; }
   void setForm(std::string text) { form = std::move(text); }

@@ -40,6 +40,7 @@ CUcontext Driver::createContext(CUdevice device, CUcontext handle) {
 }
 
 void Driver::destroyContext(CUcontext handle) {
+  waitFor(contexts[handle].submitted);
   contexts.remove(handle);
   auto isOwned = [&](const auto &entry) {
     return entry.second.context == handle;

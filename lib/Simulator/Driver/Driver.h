@@ -8,6 +8,7 @@
 #ifndef GPUFUSE_SIMULATOR_DRIVER_DRIVER_H
 #define GPUFUSE_SIMULATOR_DRIVER_DRIVER_H
 
+#include "Driver/StreamOrder.h"
 #include "Error.h"
 #include "Machine/DeviceMemory.h"
 #include "Machine/Launch.h"
@@ -63,6 +64,8 @@ struct Context {
   uint64_t id = 0;
   CUstream legacyStream = nullptr;
   std::map<std::thread::id, CUstream> threadStreams;
+  /// All its work, that of streams which are gone too.
+  Point submitted;
   /// The finding that every later call repeats.
   std::optional<Error> fault;
 };
@@ -85,13 +88,16 @@ struct Function {
 };
 
 /// Something that a stream does. It gets the kernels that may still be running
-/// there, and leaves those that may still be running after it.
-using Work = std::function<void(UnfinishedKernels &)>;
+/// there, and leaves those that may still be running after it. It gives what
+/// its kernels, copies and fills have used.
+using Work = std::function<std::vector<Use>(UnfinishedKernels &)>;
 
 struct Graph {
   struct Node {
     /// The stream that it was captured from.
     CUstream lane;
+    /// The nodes that it follows, and itself.
+    Point point;
     Work work;
   };
   std::vector<Node> nodes;
@@ -106,25 +112,25 @@ struct Capture {
   bool isInvalidated = false, hasEnded = false;
 };
 
-/// For each stream of a capture, how many of its nodes lie behind some point.
-using CapturePoint = std::map<CUstream, uint64_t>;
-
 struct Stream {
   CUcontext context = nullptr;
   /// Whether it synchronizes with the legacy stream.
   bool isBlocking = true;
   UnfinishedKernels unfinished;
+  /// Its work so far, and all that this follows.
+  Point point;
+  /// While it is being captured, the same among the nodes of the graph.
   std::shared_ptr<Capture> capture;
-  CapturePoint point;
+  Point capturedPoint;
 };
 
 struct Event {
   CUcontext context = nullptr;
   bool isTimed = true;
   std::optional<std::chrono::steady_clock::time_point> time;
-  /// Set if it was last recorded in a capture.
+  /// Set if it was last recorded in a capture, whose nodes `point` then counts.
   std::shared_ptr<Capture> capture;
-  CapturePoint point;
+  Point point;
 };
 
 struct ThreadState {
@@ -155,6 +161,15 @@ public:
   /// Refuses an allocation or the like where the capture modes forbid it.
   void checkUnsafeCall(const char *name);
   void synchronize(Context &context);
+  /// Orders the stream after what the host has waited for, and after the
+  /// streams that it synchronizes with implicitly. Returns the point that it is
+  /// then at.
+  const Point &catchUp(CUstream stream);
+  /// Does `to.add`, and makes a finding the context's fault.
+  void addWork(StreamOrder &to, Context &context, CUstream stream,
+               const Point &point, Use use) const;
+  /// The host learns that all work behind the point has ended.
+  void waitFor(const Point &point);
 
   std::mutex mutex;
   GpufuseSimSettings settings = {90, 0, 1, 1, 1, 0, 0};
@@ -164,6 +179,9 @@ public:
   uint64_t lastId = 0;
 
   DeviceMemory memory;
+  StreamOrder order;
+  /// What any thread of the host has waited for.
+  Point finished;
   Registry<CUcontext, Context> contexts{"context", CUDA_ERROR_INVALID_CONTEXT};
   Registry<CUmodule, Module> modules{"module"};
   Registry<CUfunction, Function> functions{"function"};

@@ -26,14 +26,14 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
 /// Takes every stream out of the capture. Returns whether the origin had waited
 /// for all their work.
 static bool finish(Driver &driver, Capture &capture) {
-  CapturePoint joined = driver.streams[capture.origin].point;
+  Point joined = driver.streams[capture.origin].capturedPoint;
   bool isJoined = true;
   for (auto &[handle, stream] : driver.streams.objects) {
     if (stream.capture.get() != &capture)
       continue;
-    isJoined &= joined[handle] == stream.point[handle];
+    isJoined &= joined.covers(stream.capturedPoint);
     stream.capture.reset();
-    stream.point.clear();
+    stream.capturedPoint = {};
   }
   capture.hasEnded = true;
   return isJoined;
@@ -120,13 +120,23 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return call([&](Driver &driver) {
     // The order of capture respects every edge. A programmatic edge joins
     // consecutive kernels of one stream.
-    driver.submit(stream, [graph = driver.executables[executable]](
-                              UnfinishedKernels &unfinished) {
-      unfinished.clear();
-      std::map<CUstream, UnfinishedKernels> lanes;
-      for (const Graph::Node &node : graph.nodes)
-        node.work(lanes[node.lane]);
-    });
+    CUcontext context = driver.streams[driver.resolve(stream)].context;
+    driver.submit(stream,
+                  [&driver, context, graph = driver.executables[executable]](
+                      UnfinishedKernels &unfinished) {
+                    unfinished.clear();
+                    std::map<CUstream, UnfinishedKernels> lanes;
+                    StreamOrder branches;
+                    std::vector<Use> uses;
+                    for (const Graph::Node &node : graph.nodes) {
+                      for (const Use &use : node.work(lanes[node.lane])) {
+                        driver.addWork(branches, driver.contexts[context],
+                                       node.lane, node.point, use);
+                        uses.push_back(use);
+                      }
+                    }
+                    return uses;
+                  });
   });
 }
 

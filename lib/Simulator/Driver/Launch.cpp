@@ -176,8 +176,8 @@ static void record(Driver &driver, const Kernel &kernel, LaunchResult &result) {
   driver.forms.merge(result.forms);
 }
 
-static void run(Driver &driver, CUfunction handle, const Request &request,
-                UnfinishedKernels &unfinished) {
+static Use run(Driver &driver, CUfunction handle, const Request &request,
+               UnfinishedKernels &unfinished) {
   const Function &function = driver.functions[handle];
   Context &context = driver.getContext(function.context);
   // A graph may be replayed after the settings have changed.
@@ -191,6 +191,7 @@ static void run(Driver &driver, CUfunction handle, const Request &request,
                    context.handle, std::exchange(unfinished, {})});
     unfinished = std::move(result.unfinished);
     record(driver, function.kernel, result);
+    return unfinished.back();
   } catch (const Error &finding) {
     context.fault = finding;
     throw;
@@ -211,7 +212,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction handle,
         packParameters(function.kernel, parameters, extra);
     driver.submit(stream,
                   [&driver, handle, request](UnfinishedKernels &earlier) {
-                    run(driver, handle, request, earlier);
+                    return std::vector{run(driver, handle, request, earlier)};
                   });
   });
 }

@@ -32,6 +32,9 @@ static void release(Driver &driver, uint64_t address, bool isHost) {
                    allocation->kind != Allocation::Registered &&
                    (allocation->kind == Allocation::Host) == isHost,
                hex(address), " is not the start of such an allocation");
+  // Freeing waits for the device.
+  auto owner = static_cast<CUcontext>(const_cast<void *>(allocation->owner));
+  driver.waitFor(driver.contexts[owner].submitted);
   driver.memory.release(address);
 }
 
@@ -159,50 +162,115 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute,
   });
 }
 
+namespace {
+/// Hands out device memory to a copy or fill, and notes what it used.
+class Transfer {
+public:
+  Transfer(Driver &driver, const char *name)
+      : driver(driver), footprint(std::make_shared<Footprint>(name)) {}
+
+  const uint8_t *read(CUdeviceptr address, size_t bytes) {
+    return access(address, bytes, /*isWrite=*/false);
+  }
+  uint8_t *write(CUdeviceptr address, size_t bytes) {
+    return access(address, bytes, /*isWrite=*/true);
+  }
+  Use getUse() const { return footprint; }
+
+private:
+  uint8_t *access(CUdeviceptr address, size_t bytes, bool isWrite) {
+    uint8_t *data = getDeviceBytes(driver, address, bytes);
+    footprint->add(address, bytes, isWrite);
+    return data;
+  }
+
+  Driver &driver;
+  std::shared_ptr<Footprint> footprint;
+};
+} // namespace
+
 /// A copy or fill waits for all earlier kernels, and later ones wait for it.
 template <typename Body>
-static CUresult submit(CUstream stream, Body body) {
-  return call([&](Driver &driver) {
-    driver.submit(stream, [&driver, body](UnfinishedKernels &unfinished) {
-      unfinished.clear();
-      body(driver);
-    });
+static void submit(Driver &driver, CUstream stream, const char *name,
+                   Body body) {
+  driver.submit(stream, [&driver, name, body](UnfinishedKernels &unfinished) {
+    unfinished.clear();
+    Transfer transfer(driver, name);
+    body(transfer);
+    return std::vector{transfer.getUse()};
+  });
+}
+
+static bool isPageable(Driver &driver, const void *host) {
+  return !driver.memory.find(reinterpret_cast<uint64_t>(host), 1);
+}
+
+static void waitForStream(Driver &driver, CUstream stream) {
+  stream = driver.resolve(stream);
+  if (!driver.streams[stream].capture)
+    driver.waitFor(driver.catchUp(stream));
+}
+
+static void copyToDevice(Driver &driver, CUdeviceptr to, const void *from,
+                         size_t bytes, CUstream stream) {
+  submit(driver, stream, "a copy", [=](Transfer &transfer) {
+    requireValue(from || bytes == 0, "the source is null");
+    if (bytes != 0)
+      std::memcpy(transfer.write(to, bytes), from, bytes);
+  });
+}
+
+static void copyToHost(Driver &driver, void *to, CUdeviceptr from, size_t bytes,
+                       CUstream stream) {
+  submit(driver, stream, "a copy", [=](Transfer &transfer) {
+    requireValue(to || bytes == 0, "the destination is null");
+    if (bytes != 0)
+      std::memcpy(to, transfer.read(from, bytes), bytes);
   });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
                            CUstream stream) {
-  return submit(stream, [=](Driver &driver) {
-    requireValue(from || bytes == 0, "the source is null");
-    if (bytes != 0)
-      std::memcpy(getDeviceBytes(driver, to, bytes), from, bytes);
-  });
+  return call(
+      [&](Driver &driver) { copyToDevice(driver, to, from, bytes, stream); });
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes,
                            CUstream stream) {
-  return submit(stream, [=](Driver &driver) {
-    requireValue(to || bytes == 0, "the destination is null");
-    if (bytes != 0)
-      std::memcpy(to, getDeviceBytes(driver, from, bytes), bytes);
+  return call([&](Driver &driver) {
+    copyToHost(driver, to, from, bytes, stream);
+    if (isPageable(driver, to))
+      waitForStream(driver, stream);
   });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
                            CUstream stream) {
-  return submit(stream, [=](Driver &driver) {
-    if (bytes != 0)
-      std::memmove(getDeviceBytes(driver, to, bytes),
-                   getDeviceBytes(driver, from, bytes), bytes);
+  return call([&](Driver &driver) {
+    submit(driver, stream, "a copy", [=](Transfer &transfer) {
+      if (bytes != 0)
+        std::memmove(transfer.write(to, bytes), transfer.read(from, bytes),
+                     bytes);
+    });
   });
 }
 
+/// From pageable memory, it returns once the bytes are staged, which may be
+/// before they have arrived.
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
-  return cuMemcpyHtoDAsync(to, from, bytes, nullptr);
+  return call([&](Driver &driver) {
+    waitForStream(driver, nullptr);
+    copyToDevice(driver, to, from, bytes, nullptr);
+    if (!isPageable(driver, from))
+      waitForStream(driver, nullptr);
+  });
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
-  return cuMemcpyDtoHAsync(to, from, bytes, nullptr);
+  return call([&](Driver &driver) {
+    copyToHost(driver, to, from, bytes, nullptr);
+    waitForStream(driver, nullptr);
+  });
 }
 
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
@@ -211,13 +279,15 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
 
 template <typename T>
 static CUresult fill(CUdeviceptr to, T value, size_t count, CUstream stream) {
-  return submit(stream, [=](Driver &driver) {
-    requireValue(to % sizeof(T) == 0 && count <= SIZE_MAX / sizeof(T),
-                 "the range to fill is misaligned or too long");
-    if (count != 0)
-      std::fill_n(
-          reinterpret_cast<T *>(getDeviceBytes(driver, to, count * sizeof(T))),
-          count, value);
+  return call([&](Driver &driver) {
+    submit(driver, stream, "a fill", [=](Transfer &transfer) {
+      requireValue(to % sizeof(T) == 0 && count <= SIZE_MAX / sizeof(T),
+                   "the range to fill is misaligned or too long");
+      if (count != 0)
+        std::fill_n(
+            reinterpret_cast<T *>(transfer.write(to, count * sizeof(T))), count,
+            value);
+    });
   });
 }
 

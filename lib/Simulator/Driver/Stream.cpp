@@ -62,29 +62,69 @@ void Driver::checkUnsafeCall(const char *name) {
   }
 }
 
+const Point &Driver::catchUp(CUstream handle) {
+  Stream &stream = streams[handle];
+  CUstream legacy = contexts[stream.context].legacyStream;
+  stream.point.join(finished);
+  if (handle != legacy && stream.isBlocking)
+    stream.point.join(streams[legacy].point);
+  if (handle == legacy)
+    for (const auto &[otherHandle, other] : streams.objects)
+      if (other.context == stream.context && other.isBlocking)
+        stream.point.join(other.point);
+  return stream.point;
+}
+
+void Driver::waitFor(const Point &point) {
+  finished.join(point);
+  order.retire(finished);
+}
+
 void Driver::submit(CUstream handle, Work work) {
   handle = resolve(handle);
   checkLegacyUse(handle);
   Stream &stream = streams[handle];
-  if (!stream.capture)
-    return work(stream.unfinished);
-  checkIsValid(*stream.capture);
-  graphs[stream.capture->graph].nodes.push_back({handle, std::move(work)});
-  ++stream.point[handle];
+  if (stream.capture) {
+    checkIsValid(*stream.capture);
+    ++stream.capturedPoint.counts[handle];
+    graphs[stream.capture->graph].nodes.push_back(
+        {handle, stream.capturedPoint, std::move(work)});
+    return;
+  }
+  catchUp(handle);
+  Context &context = contexts[stream.context];
+  ++stream.point.counts[handle];
+  context.submitted.counts[handle] = stream.point.get(handle);
+  for (Use &use : work(stream.unfinished))
+    addWork(order, context, handle, stream.point, std::move(use));
 }
 
-static void synchronizeStream(Stream &stream) {
+void Driver::addWork(StreamOrder &to, Context &context, CUstream stream,
+                     const Point &point, Use use) const {
+  try {
+    if (settings.raceChecks)
+      to.add(stream, point, std::move(use));
+  } catch (const Error &finding) {
+    context.fault = finding;
+    throw;
+  }
+}
+
+static void synchronizeStream(Driver &driver, CUstream handle) {
+  Stream &stream = driver.streams[handle];
   if (stream.capture)
     invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                "a stream that is being captured cannot be synchronized or "
                "queried");
   stream.unfinished.clear();
+  driver.waitFor(driver.catchUp(handle));
 }
 
 void Driver::synchronize(Context &context) {
   for (auto &[handle, stream] : streams.objects)
     if (stream.context == context.handle)
-      synchronizeStream(stream);
+      synchronizeStream(*this, handle);
+  waitFor(context.submitted);
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -124,7 +164,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return call([&](Driver &driver) {
     stream = driver.resolve(stream);
     driver.checkLegacyUse(stream);
-    synchronizeStream(driver.streams[stream]);
+    synchronizeStream(driver, stream);
     driver.checkUnsafeCall("waiting for a stream");
   });
 }
@@ -141,6 +181,7 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent eventHandle, unsigned) {
       if (stream.capture && event.time)
         invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
                    "a capture cannot wait for work outside it");
+      stream.point.join(event.point);
       return;
     }
     requireValue(!event.capture->hasEnded, "the event's capture has ended");
@@ -152,8 +193,7 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent eventHandle, unsigned) {
       invalidate(*event.capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                  "the legacy stream cannot join a capture");
     stream.capture = event.capture;
-    for (auto [lane, count] : event.point)
-      stream.point[lane] = std::max(stream.point[lane], count);
+    stream.capturedPoint.join(event.point);
   });
 }
 
@@ -179,7 +219,8 @@ CUresult cuEventRecord(CUevent eventHandle, CUstream handle) {
       fail(CUDA_ERROR_INVALID_HANDLE,
            "the event and the stream are of different contexts");
     event.capture = stream.capture;
-    event.point = stream.point;
+    event.point =
+        stream.capture ? stream.capturedPoint : driver.catchUp(handle);
     event.time = std::chrono::steady_clock::now();
   });
 }
@@ -195,7 +236,7 @@ static const Event &getCompletedEvent(Driver &driver, CUevent handle) {
 
 CUresult cuEventSynchronize(CUevent event) {
   return call([&](Driver &driver) {
-    getCompletedEvent(driver, event);
+    driver.waitFor(getCompletedEvent(driver, event).point);
     driver.checkUnsafeCall("waiting for an event");
   });
 }
@@ -210,6 +251,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
       if (!event.isTimed || !event.time)
         fail(CUDA_ERROR_INVALID_HANDLE,
              "the event has timing disabled, or has not been recorded");
+      if (!driver.finished.covers(event.point))
+        fail(CUDA_ERROR_NOT_READY, "the host has not waited for the event");
       return *event.time;
     };
     deref(milliseconds) =

@@ -132,8 +132,9 @@ static void decodeShuffle(Decoder &d) {
   d.require(mode >= 0);
   auto [result, inRange] = d.resultPair(kB32);
   Reg value = d.source(kB32), offsets = d.source(kB32), limits = d.source(kB32);
-  d.convergeMembers();
+  d.exchangeAmongMembers(value);
   d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
+    Offer offer = warp.getOffer(value, lanes);
     Row values, valid;
     for (int lane = 0; lane < int(kWarpSize); ++lane) {
       int offset = int(warp.rows[offsets][lane] & 31);
@@ -147,7 +148,7 @@ static void decodeShuffle(Decoder &d) {
       valid[lane] = mode == Up ? from >= limit : from <= limit;
       from = valid[lane] ? from : lane;
       // What an inactive lane gives is undefined.
-      values[lane] = lanes >> from & 1 ? warp.rows[value][from] : ~0u;
+      values[lane] = offer.lanes >> from & 1 ? offer.values[from] : ~0u;
     }
     warp.write(result, values, lanes);
     if (inRange != kNoReg)
@@ -161,11 +162,12 @@ static void decodeVote(Decoder &d) {
   int mode = d.takeOneOf({"all", "any", "uni", "ballot"});
   d.require(mode >= 0);
   Reg result = d.result(d.takeType()), votes = d.source(kPredicate);
-  Reg members = d.convergeMembers();
+  Reg members = d.exchangeAmongMembers(votes);
   d.emit(kMove, [=](Warp &warp, LaneMask lanes) {
-    LaneMask ballot = getTrueLanes(warp.rows[votes]);
+    Offer offer = warp.getOffer(votes, lanes);
+    LaneMask ballot = getTrueLanes(offer.values);
     writeLanes(warp, result, lanes, [&](unsigned lane) -> uint32_t {
-      LaneMask voters = warp.rows[members][lane] & lanes,
+      LaneMask voters = warp.rows[members][lane] & offer.lanes,
                ayes = ballot & voters;
       return mode == Ballot ? ayes
              : mode == Any  ? ayes != 0

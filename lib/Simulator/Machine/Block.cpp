@@ -17,7 +17,7 @@ Launch::Launch(const Kernel &kernel, const LaunchConfig &config,
     : kernel(kernel), config(config), environment(environment),
       checksRaces(environment.settings.raceChecks),
       warpsPerBlock((getVolume(config.block) + kWarpSize - 1) / kWarpSize),
-      footprint(std::make_shared<Footprint>(kernel.name)),
+      footprint(std::make_shared<Footprint>(concat("kernel ", kernel.name))),
       executions(kernel.code.size()), modes(kernel.code.size()) {}
 
 Extent Launch::getBlockIndex(uint64_t cluster, unsigned rank) const {

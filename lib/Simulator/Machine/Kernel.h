@@ -86,7 +86,8 @@ enum class Convergence : uint8_t {
   None,
   /// Those in the member mask.
   Members,
-  /// Those in the member mask, at this instruction or another of this kind.
+  /// Those in the member mask, at this instruction or at others with the same
+  /// opcode and mask.
   MembersAnywhere,
   /// All that have not exited.
   Aligned,
@@ -112,6 +113,8 @@ struct InstructionInfo {
   InstructionClass kind = InstructionClass::Internal;
   /// The opcode in canonical form, if gpufuseSimTakeForms reports it.
   std::string form;
+  /// What its lanes give to the other members, if it exchanges anything.
+  Reg offered = kNoReg;
   /// Whether it copies one register or literal to another.
   bool isCopy = false;
   /// The registers that it reads and writes, of those that a wgmma may hold.

@@ -120,7 +120,7 @@ static void checkPrerequisites(const Accessor &accessor, uint64_t address,
       warp.report(Finding::DependentLaunch,
                   accessor.isWrite() ? "writes" : "reads", " global address ",
                   hex(address + std::countr_zero(bytes)),
-                  " before griddepcontrol.wait, while kernel ", earlier->kernel,
+                  " before griddepcontrol.wait, while ", earlier->user,
                   " may still be using it");
 }
 

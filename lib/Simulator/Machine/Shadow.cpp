@@ -169,6 +169,16 @@ void Footprint::ByteSet::insert(unsigned granule, ByteMask bytes) {
     masks.reset();
 }
 
+std::optional<unsigned>
+Footprint::ByteSet::findCommon(const ByteSet &other) const {
+  if (count == 0 || other.count == 0)
+    return std::nullopt;
+  for (unsigned granule = 0; granule < kPageGranules; ++granule)
+    if (ByteMask common = get(granule) & other.get(granule))
+      return granule * kGranuleBytes + std::countr_zero(common);
+  return std::nullopt;
+}
+
 Footprint::Page &Footprint::getPage(uint64_t number) {
   auto &recent = recentPages[(number ^ number >> 8) % recentPages.size()];
   if (recent.first != number || !recent.second)
@@ -209,6 +219,38 @@ bool Footprint::conflicts(uint64_t address, ByteMask bytes,
   unsigned granule = address % kPageBytes / kGranuleBytes;
   return found->second.written.intersects(granule, bytes) ||
          (isWrite && found->second.read.intersects(granule, bytes));
+}
+
+void Footprint::add(uint64_t address, uint64_t bytes, bool isWrite) {
+  for (uint64_t end = address + bytes; address < end;) {
+    uint64_t count = std::min(kPageBytes - address % kPageBytes, end - address);
+    Page &page = getPage(address / kPageBytes);
+    ByteSet &set = isWrite ? page.written : page.read;
+    if (count == kPageBytes)
+      set.insertAll();
+    else
+      forEachGranule(address % kPageBytes, count,
+                     [&](uint64_t offset, ByteMask mask, uint64_t, unsigned) {
+                       set.insert(offset / kGranuleBytes, mask);
+                     });
+    address += count;
+  }
+}
+
+std::optional<uint64_t> Footprint::findConflict(const Footprint &other) const {
+  for (const auto &[number, ours] : pages) {
+    auto found = other.pages.find(number);
+    if (found == other.pages.end())
+      continue;
+    const Page &theirs = found->second;
+    for (std::optional<unsigned> byte :
+         {ours.written.findCommon(theirs.written),
+          ours.written.findCommon(theirs.read),
+          ours.read.findCommon(theirs.written)})
+      if (byte)
+        return number * kPageBytes + *byte;
+  }
+  return std::nullopt;
 }
 
 uint64_t Footprint::countDistinctBytes(bool written) const {

@@ -12,6 +12,7 @@
 #include "Machine/Clock.h"
 #include "Machine/Kernel.h"
 
+#include <optional>
 #include <span>
 #include <unordered_map>
 
@@ -100,7 +101,7 @@ void forEachGranule(uint64_t address, uint64_t bytes, Visit visit) {
   }
 }
 
-/// The global memory that a launch has read and written.
+/// The global memory that a launch, a copy or a fill has read and written.
 class Footprint {
 public:
   static constexpr unsigned kPageBytes = 4096;
@@ -111,11 +112,21 @@ public:
   public:
     void insert(unsigned granule, ByteMask bytes);
     bool intersects(unsigned granule, ByteMask bytes) const {
-      return masks ? (*masks)[granule] & bytes : count != 0;
+      return get(granule) & bytes;
     }
+    void insertAll() {
+      masks.reset();
+      count = kPageBytes;
+    }
+    /// The first byte that both hold.
+    std::optional<unsigned> findCommon(const ByteSet &other) const;
     unsigned size() const { return count; }
 
   private:
+    ByteMask get(unsigned granule) const {
+      return masks ? (*masks)[granule] : count != 0 ? ByteMask(~0) : 0;
+    }
+
     std::unique_ptr<std::array<ByteMask, kPageGranules>> masks;
     unsigned count = 0;
   };
@@ -126,18 +137,23 @@ public:
     std::unique_ptr<std::array<Granule, kPageGranules>> writes;
   };
 
-  explicit Footprint(std::string_view kernel) : kernel(kernel) {}
+  /// `user` is such as "kernel gemm_1".
+  explicit Footprint(std::string user) : user(std::move(user)) {}
 
   /// Records a granule's bytes, and checks them for races if asked to.
   void visit(Accessor &accessor, uint64_t address, ByteMask bytes, bool changes,
              bool checksRaces);
   /// Whether an unordered access to these bytes would race with the launch.
   bool conflicts(uint64_t address, ByteMask bytes, bool isWrite) const;
+  /// Records a whole range, with no checks.
+  void add(uint64_t address, uint64_t bytes, bool isWrite);
+  /// An address that one of the two writes and the other uses.
+  std::optional<uint64_t> findConflict(const Footprint &other) const;
   uint64_t countDistinctBytes(bool written) const;
   /// Drops the history that the race checks use.
   void forgetAccesses();
 
-  const std::string kernel;
+  const std::string user;
 
 private:
   Page &getPage(uint64_t number);

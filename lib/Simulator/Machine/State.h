@@ -69,6 +69,12 @@ struct Path {
   bool hasYielded = false;
 };
 
+/// What the lanes that take part in an exchange give to each other.
+struct Offer {
+  Row values;
+  LaneMask lanes;
+};
+
 /// What a warp waits for, put into words only if it never comes.
 struct Wait {
   std::string (*describe)(const Warp &, uint64_t detail) = nullptr;
@@ -114,6 +120,8 @@ struct WarpState {
   std::vector<Path> otherPaths;
   /// Set when the interpreter must choose a path again.
   bool mustReschedule = false;
+  /// Set while paths at different copies of an exchange execute it.
+  const Offer *meeting = nullptr;
   /// Only another warp wakes a sleeping one.
   bool isAsleep = false;
   Wait wait;
@@ -144,6 +152,10 @@ struct Warp : WarpState {
   Row *row(Reg reg) { return rows.data() + reg; }
   /// Writes the given lanes of a row.
   void write(Reg reg, const Row &value, LaneMask lanes);
+  /// For an exchange that `lanes` execute, whose operand is `offered`.
+  Offer getOffer(Reg offered, LaneMask lanes) const {
+    return meeting ? *meeting : Offer{rows[offered], lanes};
+  }
   Stamp getStamp(LaneMask lanes) const { return {agent, lanes, epoch, pc}; }
 
   // Control flow.

@@ -107,25 +107,74 @@ static void park(Warp &warp) {
   }
 }
 
-/// bar.warp.sync lets lanes meet while they are at different instructions.
-static void releaseWarpBarriers(Warp &warp) {
-  const std::vector<Instruction> &code = warp.launch->kernel.code;
-  auto getMembers = [&](const Path &path) -> LaneMask {
-    const Instruction &at = code[path.pc];
-    if (!path.isConverging || at.convergence != Convergence::MembersAnywhere)
-      return 0;
-    return warp.rows[at.members][*Lanes(path.lanes)] & warp.alive;
+/// Those of the lanes that the instruction's guard lets through.
+static LaneMask getActiveLanes(const Warp &warp, const Instruction &instruction,
+                               LaneMask lanes) {
+  if (instruction.guard == kNoReg)
+    return lanes;
+  LaneMask guard = getTrueLanes(warp.rows[instruction.guard]);
+  return lanes & (instruction.isGuardNegated ? ~guard : guard);
+}
+
+/// The lanes that a path waits for, if they may meet it at other instructions.
+static LaneMask getAwaitedMembers(const Warp &warp, const Path &path) {
+  const Instruction &at = warp.launch->kernel.code[path.pc];
+  if (!path.isConverging || at.convergence != Convergence::MembersAnywhere)
+    return 0;
+  LaneMask members = 0;
+  for (unsigned lane : Lanes(getActiveLanes(warp, at, path.lanes)))
+    members |= warp.rows[at.members][lane];
+  return members & warp.alive;
+}
+
+/// Executes one instruction for paths that are each at a copy of it.
+static void executeTogether(Warp &warp, std::span<Path *const> paths,
+                            LaneMask members) {
+  const Kernel &kernel = warp.launch->kernel;
+  auto getLanes = [&](const Path *path) {
+    return getActiveLanes(warp, kernel.code[path->pc], path->lanes);
   };
-  for (const Path &first : warp.otherPaths) {
-    LaneMask members = getMembers(first), present = 0;
-    for (const Path &path : warp.otherPaths)
-      present |= getMembers(path) == members ? path.lanes : 0;
-    if (members == 0 || members & ~present)
-      continue;
+  if (kernel.info[paths.front()->pc].offered == kNoReg) {
     warp.synchronizeLanes(members);
-    for (Path &path : warp.otherPaths)
-      if (getMembers(path) == members)
-        path = {path.pc + 1, path.lanes};
+  } else {
+    Offer offer = {};
+    for (const Path *path : paths) {
+      offer.lanes |= getLanes(path);
+      for (unsigned lane : Lanes(getLanes(path)))
+        offer.values[lane] = warp.rows[kernel.info[path->pc].offered][lane];
+    }
+    warp.meeting = &offer;
+    for (const Path *path : paths) {
+      warp.pc = path->pc;
+      if (kernel.code[path->pc].usesMatrixRegisters)
+        checkMatrixRegisters(warp, kernel.info[path->pc]);
+      ++warp.launch->executions[path->pc];
+      kernel.code[path->pc].operation(warp, getLanes(path));
+    }
+    warp.meeting = nullptr;
+  }
+  for (Path *path : paths)
+    *path = {path->pc + 1, path->lanes};
+}
+
+/// Warp barriers, shuffles and votes let lanes meet while they are at different
+/// instructions, as they are when a compiler copies one into both branches.
+static void releaseMeetings(Warp &warp) {
+  const std::vector<InstructionInfo> &info = warp.launch->kernel.info;
+  for (const Path &first : warp.otherPaths) {
+    LaneMask members = getAwaitedMembers(warp, first), present = 0;
+    if (members == 0)
+      continue;
+    std::vector<Path *> meeting;
+    for (Path &path : warp.otherPaths) {
+      if (getAwaitedMembers(warp, path) != members ||
+          info[path.pc].opcode != info[first.pc].opcode)
+        continue;
+      meeting.push_back(&path);
+      present |= path.lanes;
+    }
+    if ((members & ~present) == 0)
+      executeTogether(warp, meeting, members);
   }
 }
 
@@ -135,7 +184,7 @@ static std::optional<uint32_t> choosePath(Warp &warp) {
   const std::vector<Instruction> &code = warp.launch->kernel.code;
   std::vector<Path> &paths = warp.otherPaths;
   if (paths.size() > 1) {
-    releaseWarpBarriers(warp);
+    releaseMeetings(warp);
     park(warp);
   }
   auto getPriority = [&](const Path &path) {
@@ -186,11 +235,7 @@ static unsigned runPath(Warp &warp, uint32_t floor, unsigned budget) {
   do {
     uint32_t pc = warp.pc = warp.path.pc++;
     const Instruction &instruction = code[pc];
-    LaneMask lanes = warp.path.lanes;
-    if (instruction.guard != kNoReg) {
-      LaneMask guard = getTrueLanes(warp.rows[instruction.guard]);
-      lanes &= instruction.isGuardNegated ? ~guard : guard;
-    }
+    LaneMask lanes = getActiveLanes(warp, instruction, warp.path.lanes);
     if (lanes != 0) {
       if (instruction.convergence != Convergence::None &&
           !hasConverged(warp, instruction, lanes)) {

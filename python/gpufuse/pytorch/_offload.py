@@ -75,7 +75,7 @@ def _build(region: Region, key: str, options: Options, settings: Settings) -> st
     except Error as error:
         return _fall_back(f"it failed to compile: {error}")
 
-    REGIONS[key] = CompiledRegion(program, region.results, region.device)
+    REGIONS[key] = CompiledRegion(program, region.results, region.device, region.host_scalars)
     loss = _find_loss(region, key, program, settings) if settings.compares else None
     if loss:
         del REGIONS[key]

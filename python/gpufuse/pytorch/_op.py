@@ -17,6 +17,8 @@ class CompiledRegion:
     program: Program
     results: list[tuple[tuple[Extent, ...], torch.dtype]]
     device: torch.device
+    #: The position and type of each input that is a scalar from the host.
+    host_scalars: dict[int, torch.dtype]
 
     def allocate(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Works on real and on fake tensors."""
@@ -31,6 +33,9 @@ class CompiledRegion:
         ]
 
     def __call__(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        # For CUDA graphs Inductor uploads all scalars as one vector, of the widest of their types.
+        for position, dtype in self.host_scalars.items():
+            inputs[position] = inputs[position].to(dtype)
         results = self.allocate(inputs)
         # PyTorch's allocator shares the memory between regions, and knows about graph capture.
         size = self.program.workspace_bytes(*inputs)

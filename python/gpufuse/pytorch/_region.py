@@ -119,6 +119,11 @@ class Region:
     def device(self) -> torch.device:
         return _first_tensor(self.members[0]).device
 
+    @property
+    def host_scalars(self) -> dict[int, torch.dtype]:
+        tensors = enumerate(_first_tensor(port.node) for port in self.inputs)
+        return {position: x.dtype for position, x in tensors if x.device != self.device}
+
 
 class _Translator:
     def __init__(self, members: list[Node], roles: Roles) -> None:
