@@ -35,7 +35,8 @@ def _get_device(settings: Settings) -> str:
 def _compile(settings: Settings, model: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Takes every region unless told otherwise, so that it is our kernels that are checked."""
     options = {"compare": False, "simulate": settings.simulate, **options}
-    return torch.compile(model, backend="gpufuse", options=options)
+    compiled: Callable[..., Any] = torch.compile(model, backend="gpufuse", options=options)
+    return compiled
 
 
 def _check(label: str, ours: Tensor, eager: Tensor, exact: Tensor) -> None:

@@ -46,7 +46,8 @@ def _capture(track: Track, call: Call) -> Replay:
     call()
     with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
         call()
-    return graph.replay
+    replay: Callable[[], object] = graph.replay
+    return replay
 
 
 @torch.no_grad()

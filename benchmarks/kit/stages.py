@@ -116,14 +116,14 @@ def _try_back_end(settings: Settings, trial: str) -> Iterable[Record]:
     _need_pytorch()
     from benchmarks.kit import back_end
 
-    return back_end.TRIALS[trial](settings)
+    yield from back_end.TRIALS[trial](settings)
 
 
 def _race_pytorch(settings: Settings, instance: Instance) -> Iterable[Record]:
     _need_pytorch()
     from benchmarks.kit.pytorch import race_pytorch
 
-    return race_pytorch(settings, instance)
+    yield from race_pytorch(settings, instance)
 
 
 def _sweep(settings: Settings, name: str, mlir: str, *options: object) -> Sequence[Record]:

@@ -3,14 +3,16 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
+import time
 
 import pytest
 
+from benchmarks.kit.__main__ import WIND_DOWN_S
 from benchmarks.kit.jobs import Results
-from benchmarks.kit.stages import BUDGETS_S
 from benchmarks.peers.cutlass import PINGPONG_GELU_TANH
 from benchmarks.support.families import FAMILIES
 from benchmarks.support.paths import cache_folder
@@ -22,6 +24,7 @@ JOBS = [
     "check/case/dynamic_rows",
     "check/memcheck/cooperative",
     "check/workload/llama8b_swiglu",
+    "profile/gpt3_up_gelu",
     "libraries/gpt3_up_gelu",
     "sweep/16x*",
     "tune/gpt3_up_gelu",
@@ -53,10 +56,6 @@ def run(kit, *arguments, python=None):
     return subprocess.run(command, cwd=kit.parent, env=environment, capture_output=True, text=True)
 
 
-def test_budgets_keep_their_promise():
-    assert max(BUDGETS_S.values()) < 8 * 60 and sum(BUDGETS_S.values()) < 20 * 60
-
-
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
 def test_a_family_is_legal_at_the_size_that_only_a_gpu_runs(family, tmp_path):
     source = tmp_path / "large.mlir"
@@ -84,19 +83,17 @@ def test_the_tool_does_not_ask_for_glibc_2_36(kit):
 def test_every_stage_runs(kit):
     first = run(kit, "--simulate", *JOBS)
     assert first.returncode == 0, first.stderr
-    second = run(kit, "--simulate", *JOBS, "pytorch/gpt3_up_gelu", python=sys.executable)
+    with_torch = ["pytorch/gpt3_up_gelu", "back-end/training"]
+    second = run(kit, "--simulate", *JOBS, *with_torch, python=sys.executable)
     assert second.returncode == 0, second.stderr
-    assert re.findall(r" s  (\S+)", second.stderr) == ["pytorch/gpt3_up_gelu"], "it did not resume"
+    assert re.findall(r" s  (\S+)", second.stderr) == with_torch, "it did not resume"
 
     folder = kit.parent / "results"
     outcomes = Results(folder).outcomes()
-    passed = {job.split("/")[0] for job, outcome in outcomes.items() if outcome["status"] == "ok"}
-    assert passed == set(BUDGETS_S)
-    assert {job for job, outcome in outcomes.items() if outcome["status"] != "ok"} == {
-        "check/memcheck/cooperative",
-        "libraries/gpt3_up_gelu/cublaslt",
-        "libraries/gpt3_up_gelu/cutlass-cooperative",
-    }
+    kinds = {job.split("/")[0] for job in run(kit, "--simulate", "--list").stdout.split()}
+    assert {job.split("/")[0] for job in outcomes} == kinds
+    others = [job for job, outcome in outcomes.items() if outcome["status"] != "ok"]
+    assert others == ["check/memcheck/cooperative"]
     report = (folder / "report.md").read_text()
     assert "No GPU ran this" in report
     for contender in ("CUTLASS pingpong", "PyTorch eager", "torch.compile", "gpufuse tuned"):
@@ -104,8 +101,56 @@ def test_every_stage_runs(kit):
     (sweep,) = folder.glob("sweep/*.csv")
     replay = [kit / "build/bin/gpufuse", "tune", "--replay", sweep, "--trials", "2", "--json"]
     assert json.loads(subprocess.check_output(replay))["problems"][0]["m"] == 16
-    assert json.loads((folder / "tune/gpt3_up_gelu.profile.json").read_text())
-    assert (folder / "tune/gpt3_up_gelu.html").stat().st_size > 0
+    assert json.loads((folder / "profile/gpt3_up_gelu.json").read_text())
+    assert (folder / "profile/gpt3_up_gelu.html").stat().st_size > 0
+
+
+def test_three_short_runs_give_the_report_of_one_long_run(kit):
+    jobs = [
+        "--simulate",
+        "check/family/*pingpong*",
+        "check/case/d*",
+        "libraries/llama8b*",
+        "sweep/16x*",
+    ]
+
+    def timed(*arguments):
+        start = time.monotonic()
+        result = run(kit, *jobs, *arguments, python=sys.executable)
+        assert result.returncode == 0, result.stderr
+        return result.stdout, time.monotonic() - start
+
+    whole, whole_s = timed("--out", "whole")
+    deadline_s = WIND_DOWN_S + 0.4 * whole_s
+    resume, reports = [], []
+    # A busy machine may need more than three.
+    while not reports or is_unfinished(reports[-1]):
+        assert len(reports) < 8, reports[-1]
+        folder = f"part{len(reports)}"
+        report, seconds = timed("--out", folder, "--deadline", str(deadline_s), *resume)
+        assert seconds < deadline_s + 1
+        shutil.rmtree(kit.parent / folder)
+        resume = ["--resume", f"{folder}.tar.gz"]
+        reports.append(report)
+    assert len(reports) > 1
+    assert without_times(reports[-1]) == without_times(whole)
+
+
+def count_rows(report):
+    return [line.split("|")[1:-1] for line in report.split("\n\n")[2].splitlines()[2:]]
+
+
+def is_unfinished(report):
+    return any(int(row[-1]) for row in count_rows(report))
+
+
+def without_times(report):
+    return re.sub(r"\d+\.\d+%?|\bnan\b|[ -]", "", report)
+
+
+def test_a_foreign_archive_is_refused(kit):
+    result = run(kit, "--simulate", "--out", "foreign", "--resume", "kit.tar.gz")
+    assert result.returncode == 1 and "is not an archive of the kit's results" in result.stderr
 
 
 def test_a_missing_pytorch_is_a_skip(kit):

@@ -61,6 +61,9 @@ TEST(Gpu, PeaksMatchTheDatasheets) {
   EXPECT_NEAR(getTeraflops("h100", ElementType::F8E4M3), 1979, 1);
   EXPECT_NEAR(getTeraflops("a100", ElementType::F32), 156, 1);
   EXPECT_NEAR(getTeraflops("l40s", ElementType::F16), 362, 1);
+  EXPECT_NEAR(getTeraflops("l40", ElementType::F16), 181, 1);
+  EXPECT_NEAR(getTeraflops("a40", ElementType::F16), 150, 1);
+  EXPECT_NEAR(getTeraflops("h20", ElementType::BF16), 148, 1);
 }
 
 TEST(Gpu, MatchesDevicesByTheirDescription) {
@@ -70,7 +73,28 @@ TEST(Gpu, MatchesDevicesByTheirDescription) {
   EXPECT_EQ(matchGpu("NVIDIA A100-SXM4-80GB", Arch::Sm80, 108).name, "a100");
   EXPECT_EQ(matchGpu("NVIDIA A100-SXM4-40GB", Arch::Sm80, 108).name,
             "a100-40gb");
-  EXPECT_EQ(matchGpu("NVIDIA L40", Arch::Sm89, 142).name, "l40s");
+  EXPECT_EQ(matchGpu("NVIDIA L40", Arch::Sm89, 142).name, "l40");
+  EXPECT_EQ(matchGpu("NVIDIA L40S", Arch::Sm89, 142).name, "l40s");
+  EXPECT_EQ(matchGpu("NVIDIA GH200 480GB", Arch::Sm90a, 132).name, "gh200");
+  EXPECT_EQ(matchGpu("NVIDIA RTX A6000", Arch::Sm86, 84).name, "rtxa6000");
+}
+
+TEST(Gpu, EveryListedCardIsKnownByItsOwnFigures) {
+  for (const Gpu &gpu : getGpus())
+    EXPECT_EQ(identifyGpu({std::string(gpu.productName), gpu.arch, gpu.smCount,
+                           gpu.clockMhz, gpu.dramGBps, gpu.l2Bytes})
+                  .name,
+              gpu.name);
+}
+
+TEST(Gpu, AnUnlistedCardKeepsItsOwnFiguresAndName) {
+  const Gpu &gpu = identifyGpu(
+      {"NVIDIA H100 NVL", Arch::Sm90a, 132, 1785, 3938, int64_t{60} << 20});
+  EXPECT_EQ(gpu.name, "h100-nvl.sm_90a.132sm.1785mhz.3938gbps.60mib");
+  EXPECT_FALSE(gpu.isListed);
+  EXPECT_EQ(gpu.dramGBps, 3938);
+  EXPECT_EQ(findGpu(gpu.name).value(), &gpu);
+  EXPECT_FALSE(findGpu("h100-nvl.sm_90a.0sm.1785mhz.3938gbps.60mib").ok());
 }
 
 TEST(Gpu, FindsTheArchitectureThatADeviceRuns) {

@@ -39,6 +39,21 @@ struct FirstMove {
   std::optional<Bottleneck> diagnosis;
 };
 
+TEST(Bottleneck, AUnitIsTheLimitOnlyNearItsOwn) {
+  auto diagnose = [](double dramShare) {
+    Measurement measurement = {.timeUs = 100};
+    Counters &counters = measurement.counters;
+    counters.tensorActivity = counters.issueActivity = 0.05;
+    counters.smActivity = counters.busiestSmActivity = 0.99;
+    counters.dramBytes = dramShare * kGpu.dramGBps * 1e3 * measurement.timeUs;
+    return findBottleneck(splitTime(measurement, 5, kGpu), counters.dramBytes,
+                          kGpu);
+  };
+  EXPECT_EQ(diagnose(0.4), Bottleneck::Latency);
+  EXPECT_EQ(diagnose(0.6), Bottleneck::Latency);
+  EXPECT_EQ(diagnose(0.85), Bottleneck::Bandwidth);
+}
+
 TEST(Search, StartsFromWhatACompileWouldChoose) {
   KernelSummary kernel = getGemm(1000, 6144, 4096);
   EXPECT_EQ(listCandidates(kModel, kernel)->front().config,
