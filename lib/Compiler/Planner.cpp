@@ -47,6 +47,7 @@ private:
 
   LogicalResult fuseFunction();
   void describeKernels();
+  CacheKey findKernelKey(size_t index);
   FailureOr<PartialConfig> getForcedKnobs(size_t index);
   LogicalResult configure(size_t index);
   LogicalResult takeModelChoice(size_t index, const PartialConfig &forced);
@@ -60,6 +61,10 @@ private:
 
   std::optional<TuningCache> cache;
   std::set<CacheKey> missed;
+  /// With a cache: the function before fusion, and how it was fused.
+  OwningOpRef<func::FuncOp> unfused;
+  FusionOptions fusion;
+  std::vector<CacheKey> unpinnedKeys;
   std::set<std::string> usedConfigs;
   /// The layers of a model ask the same questions.
   std::vector<std::tuple<KernelSummary, std::string, KernelConfig>> answers;
@@ -129,20 +134,24 @@ LogicalResult Planner::fuseFunction() {
   for (const auto &[key, option] : options.choices)
     plan.choices[key] = option;
 
-  FailureOr<FusionReport> report =
-      fuse(function, {.goal = plan.fusion == Fusion::Auto  ? FusionGoal::Auto
-                              : plan.fusion == Fusion::Max ? FusionGoal::Max
-                                                           : FusionGoal::None,
-                      .numerics = options.strictNumerics ? Numerics::Strict
-                                                         : Numerics::Default,
-                      .tf32 = options.tf32,
-                      .gpu = &gpu,
-                      .symbols = {symbols.begin(), symbols.end()},
-                      .choices = plan.choices});
+  fusion = {.goal = plan.fusion == Fusion::Auto  ? FusionGoal::Auto
+                    : plan.fusion == Fusion::Max ? FusionGoal::Max
+                                                 : FusionGoal::None,
+            .numerics =
+                options.strictNumerics ? Numerics::Strict : Numerics::Default,
+            .tf32 = options.tf32,
+            .gpu = &gpu,
+            .symbols = {symbols.begin(), symbols.end()},
+            .choices = plan.choices};
+  if (cache && !hasKernels(function))
+    unfused = function.clone();
+  FailureOr<FusionReport> report = fuse(function, fusion);
   if (failed(report))
     return failure();
-  for (const FusionDecision &decision : report->decisions)
+  for (const FusionDecision &decision : report->decisions) {
     planned.choices.push_back({decision.key, decision.options, decision.taken});
+    fusion.choices[decision.key] = decision.taken;
+  }
   for (const auto &[key, option] : options.choices)
     if (llvm::none_of(planned.choices, [&](const FusionChoice &choice) {
           return choice.key == key && choice.taken == option;
@@ -165,6 +174,29 @@ void Planner::describeKernels() {
     planned.ops.push_back(op);
     planned.kernels.push_back(std::move(kernel));
   }
+}
+
+/// An older cache knows a kernel without the roundings that give each
+/// tensor one value. They hardly change which configuration is the fastest.
+CacheKey Planner::findKernelKey(size_t index) {
+  auto isKnown = [&](const CacheKey &key) {
+    absl::StatusOr<CacheLookup> found = cache->lookup(key);
+    return found.ok() && found->entry;
+  };
+  CacheKey key = getKernelKey(planned.ops[index], gpu, symbols);
+  if (isKnown(key))
+    return key;
+  if (OwningOpRef<func::FuncOp> copy = std::move(unfused)) {
+    fusion.pinsTensors = false;
+    if (succeeded(fuse(*copy, fusion)))
+      for (KernelOp op : copy->getOps<KernelOp>())
+        unpinnedKeys.push_back(getKernelKey(op, gpu, symbols));
+  }
+  return unpinnedKeys.size() == planned.ops.size() &&
+                 unpinnedKeys[index].sizes == key.sizes &&
+                 isKnown(unpinnedKeys[index])
+             ? unpinnedKeys[index]
+             : key;
 }
 
 /// Merges the `--config`s that are meant for a kernel. Later ones win.
@@ -242,7 +274,7 @@ LogicalResult Planner::configure(size_t index) {
   };
   std::optional<KernelConfig> tuned;
   if (cache &&
-      failed(lookUp(getKernelKey(op, gpu, symbols), op.getLoc(),
+      failed(lookUp(findKernelKey(index), op.getLoc(),
                     "kernel '" + kernel.name + "'", revalidate, tuned)))
     return failure();
   if (tuned) {

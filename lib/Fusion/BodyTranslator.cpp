@@ -2,6 +2,8 @@
 
 #include "BodyTranslator.h"
 
+#include "OneValue.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -228,6 +230,16 @@ BodyTranslator::translateArithmetic(Operation *op,
         operands[1] == pool.getIndex(3, operands[1]->type))))
     return pool.getOp(
         kMulF, {pool.getOp(kMulF, {operands[0], operands[0]}), operands[0]});
+
+  // What a step sees of a tensor is rounded there, and here what it sees of the
+  // ops before it in this body.
+  if (isStep(name, operands, op->getAttr("predicate")))
+    for (auto [operand, value] : llvm::zip(operands, op->getOperands())) {
+      auto widening = value.getDefiningOp<arith::ExtFOp>();
+      if (operand->is(Kind::Op))
+        operand = pool.round(operand,
+                             (widening ? widening.getIn() : value).getType());
+    }
 
   const Scalar *result =
       pool.getOp(name, computeType, operands, op->getAttr("predicate"));

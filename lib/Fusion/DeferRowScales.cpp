@@ -9,6 +9,10 @@
 //
 //     h = x W1;  r = rsqrt(sum(h * h));  y = ((h * gamma) W2) * r
 //
+// Only a square root moves. It spans half of f32's exponents, which leaves the
+// other half for y. Any other scale, such as a softmax's, can be all that keeps
+// the product finite.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Contractions.h"
@@ -48,6 +52,8 @@ private:
   bool isRowScale(const Scalar *value) const {
     return !value->varies.depth && readsAny(value, followsReduction);
   }
+  /// Whether it is a square root or its inverse, near enough.
+  bool isRoot(const Scalar *value, int &steps) const;
   Factoring factor(const Scalar *value, int &steps);
   void findStatistics(const Scalar *scale, Node &gemm, int &steps);
   void defer(NodeId gemm, const Factoring &factoring);
@@ -74,6 +80,34 @@ bool ScaleDeferral::readsAny(const Scalar *value,
         leaf->is(Kind::Read) && leaf->node < nodes.size() && nodes[leaf->node];
   });
   return found;
+}
+
+bool ScaleDeferral::isRoot(const Scalar *value, int &steps) const {
+  constexpr double kModest = 0x1p16;
+  if (++steps > kMaxSteps)
+    return false;
+  if (value->is(Kind::Read))
+    return graph[value->node].is(Node::Kind::Pointwise) &&
+           isRoot(graph.expand(value), steps);
+  if (!value->is(Kind::Op))
+    return false;
+  const Scalar *a = value->operands.front(), *b = value->operands.back();
+  if (value->is(kExtF) || value->is(kTruncF))
+    return isRoot(a, steps);
+  if (value->is("math.sqrt") || value->is("math.rsqrt") ||
+      (value->is("math.powf") && (b->equals(0.5) || b->equals(-0.5))))
+    return true;
+
+  bool scales = value->is(kMulF) || value->is(kDivF);
+  if (!scales && !value->is(kAddF) && !value->is("arith.maximumf"))
+    return false;
+  if (a->is(Kind::Constant))
+    std::swap(a, b);
+  if (!b->is(Kind::Constant))
+    return false;
+  double size = cast<FloatAttr>(b->attribute).getValueAsDouble();
+  return size <= kModest && size >= (scales ? 1 / kModest : 0) &&
+         isRoot(a, steps);
 }
 
 Factoring ScaleDeferral::factor(const Scalar *value, int &steps) {
@@ -162,6 +196,13 @@ void ScaleDeferral::visit(NodeId id) {
       !factoring.rest->varies.depth) {
     gemm.remark = "its operand needs a reduction for more than a row scale, "
                   "and only a scale can move across a GEMM";
+    return;
+  }
+
+  if (factoring.scales.size() > 1 ||
+      !isRoot(factoring.scales.front().second, steps = 0)) {
+    gemm.remark = "its row scale is no square root, so without it the product "
+                  "could overflow";
     return;
   }
 

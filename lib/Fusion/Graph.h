@@ -53,6 +53,13 @@ struct Node {
   SmallVector<const Scalar *, 0> statistics;
   /// Whether this is one of those reductions.
   bool scalesLaterGemm = false;
+  /// Whether it has gained a rounding to `elementType` that the IR only
+  /// implies. That of a pointwise node ends its body.
+  bool isRounded = false;
+  /// Whether it is arithmetic whose last bits matter to a reader.
+  bool isWatched = false;
+  /// Whether it may not float.
+  bool needsHome = false;
   /// Why a rewrite of the graph left this node alone, for `explain`.
   StringRef remark;
 
@@ -104,6 +111,12 @@ public:
   /// Rounds the result of an arithmetic op, where the numerics ask for it.
   const Scalar *roundIfStrict(const Scalar *value, Type type) const {
     return numerics == Numerics::Strict ? pool.round(value, type) : value;
+  }
+
+  /// The same for a value that is the result of a contraction or a reduction.
+  const Scalar *roundResult(const Scalar *value, const Node &node) const {
+    return node.isRounded ? pool.round(value, node.elementType)
+                          : roundIfStrict(value, node.elementType);
   }
 
   /// The element `offset` of a node. It looks through a view.

@@ -34,7 +34,7 @@ std::optional<StringRef> Joiner::decide(const Twine &subject,
 
 void Joiner::setHome(NodeId id, Home home) {
   if (graph[id].is(Node::Kind::Reduction))
-    home.value = graph.roundIfStrict(home.value, graph[id].elementType);
+    home.value = graph.roundResult(home.value, graph[id]);
   plan.setHome(id, std::move(home));
 }
 
@@ -101,8 +101,7 @@ LogicalResult Joiner::leavePartials(NodeId id, SectionId section,
     return refuse(id, kNeedsPartials);
   evaluator.commit(section);
   NodePlan &state = plan.nodes[id];
-  state.finish =
-      graph.roundIfStrict(graph.pool.bind(finished, *point), node.elementType);
+  state.finish = graph.roundResult(graph.pool.bind(finished, *point), node);
   state.after = plan.sections[section].kernel;
   state.strategy = "each tile leaves a partial, and the reader combines them";
   return success();

@@ -60,7 +60,8 @@ static std::string describeOp(const Node &node) {
   if (name != "linalg.generic" || !node.body)
     return name;
   llvm::SmallSetVector<StringRef, kMaxListed> parts;
-  forEachScalar(node.body, [&](const Scalar *scalar) {
+  const Scalar *body = node.isRounded ? node.body->stripRounding() : node.body;
+  forEachScalar(body, [&](const Scalar *scalar) {
     if (scalar->is(Scalar::Kind::Reduce))
       parts.insert(stringifyEnum(ReduceKind(scalar->number)));
     else if (scalar->is(Scalar::Kind::Op) && !scalar->is(kExtF))

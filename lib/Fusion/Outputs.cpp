@@ -6,16 +6,12 @@ using namespace gpufuse;
 using namespace gpufuse::fusion;
 using Kind = Scalar::Kind;
 
-Outputs::Outputs(const Plan &plan)
-    : plan(plan), outputs(plan.kernels.size()),
-      readWithPartials(plan.kernels.size()) {
+Outputs::Outputs(const Plan &plan) : plan(plan), outputs(plan.kernels.size()) {
   for (const Export &exported : plan.graph.exports)
     if (plan.graph[exported.node].getCount() != 0)
       store(exported.node, exported.use->get().getType());
-  for (KernelId kernel = plan.kernels.size(); kernel-- > 0;) {
-    roundPartialInputs(kernel);
+  for (KernelId kernel = plan.kernels.size(); kernel-- > 0;)
     require(kernel);
-  }
 }
 
 void Outputs::store(NodeId id, Type exportedType) {
@@ -68,19 +64,14 @@ std::pair<KernelId, unsigned> Outputs::find(const Scalar *combine) const {
 }
 
 void Outputs::require(KernelId reader) {
-  SmallVector<NodeId> loaded;
-  llvm::SmallDenseSet<KernelId> combined;
   ScalarSet seen;
   for (const Scalar *root : getRoots(reader))
     forEachScalar(root, seen, [&](const Scalar *scalar) {
-      if (scalar->is(Kind::Load) || scalar->is(Kind::Gather)) {
+      if (scalar->is(Kind::Load) || scalar->is(Kind::Gather))
         store(scalar->node, nullptr);
-        loaded.push_back(scalar->node);
-      }
       if (!scalar->is(Kind::Combine))
         return;
       auto [kernel, position] = find(scalar);
-      combined.insert(kernel);
       const Partial &partial = plan.kernels[kernel].partials[scalar->number];
       if (position == outputs[kernel].size())
         outputs[kernel].push_back(
@@ -90,23 +81,4 @@ void Outputs::require(KernelId reader) {
              .value = partial.input,
              .partial = unsigned(scalar->number)});
     });
-  for (NodeId id : loaded)
-    if (combined.contains(plan.nodes[id].after))
-      readWithPartials[plan.nodes[id].after].push_back(id);
-}
-
-/// A kernel that normalises a stored tensor needs the statistics of what was
-/// stored. Those of the unrounded values could give a softmax above 1.
-void Outputs::roundPartialInputs(KernelId kernel) {
-  ScalarPool &pool = plan.graph.pool;
-  DenseMap<const Scalar *, Type> stored;
-  for (NodeId id : readWithPartials[kernel])
-    stored[plan.nodes[id].home->value] = plan.graph[id].elementType;
-  for (Output &output : outputs[kernel])
-    if (output.partial && !stored.empty())
-      output.value = pool.rewrite(output.value, [&](const Scalar *original,
-                                                    Scalar &&scalar) {
-        Type type = stored.lookup(original);
-        return type ? pool.round(original, type) : pool.get(std::move(scalar));
-      });
 }

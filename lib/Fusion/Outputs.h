@@ -22,6 +22,10 @@ public:
   explicit Outputs(const Plan &plan);
 
   ArrayRef<Output> get(KernelId kernel) const { return outputs[kernel]; }
+  /// The nodes that are in memory, apart from inputs.
+  SmallVector<NodeId> getStored() const {
+    return llvm::to_vector(llvm::make_first_range(positions));
+  }
   /// The expressions that the kernel computes: its outputs and its operands.
   SmallVector<const Scalar *> getRoots(KernelId kernel) const;
 
@@ -35,13 +39,10 @@ public:
 private:
   void store(NodeId id, Type exportedType);
   void require(KernelId reader);
-  void roundPartialInputs(KernelId kernel);
 
   const Plan &plan;
   std::vector<SmallVector<Output, 2>> outputs;
   DenseMap<NodeId, unsigned> positions;
-  /// For each kernel, the nodes that are read together with its partials.
-  std::vector<SmallVector<NodeId, 0>> readWithPartials;
 };
 
 } // namespace gpufuse::fusion

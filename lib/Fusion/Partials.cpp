@@ -2,19 +2,13 @@
 
 #include "Partials.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace gpufuse;
 using namespace gpufuse::fusion;
 using Kind = Scalar::Kind;
 
-/// How many ops of a summand to look through.
-constexpr int kMaxSteps = 64;
-
 namespace {
-/// `early - late`. A tile knows the first, and a later kernel the second.
-struct Shift {
-  const Scalar *early, *late;
-};
-
 class PartialBuilder {
 public:
   PartialBuilder(Plan &plan, NodeId reduction, SectionId section, Span span)
@@ -39,9 +33,15 @@ private:
   static bool isRowConstant(const Scalar *value) {
     return !value->varies.column && !value->isLocal;
   }
-  std::optional<Shift> matchShift(const Scalar *value);
-  const Scalar *sumProduct(const Scalar *a, const Scalar *b);
-  const Scalar *sumSelected(const Scalar *select);
+  const Scalar *findShifted(const Scalar *value, bool &isNegated) const;
+  const Scalar *substitute(const Scalar *value, const Scalar *early,
+                           const Scalar *replacement);
+  const Scalar *sumExponentials(const Scalar *exponent);
+  const Scalar *sumSquares(const Scalar *distance);
+  bool picksOneColumn(const Scalar *condition, bool outcome) const;
+  const Scalar *sumPicked(const Scalar *condition, bool outcome,
+                          const Scalar *value);
+  const Scalar *sumOneHot(const Scalar *weight, const Scalar *value);
   const Scalar *getColumns() {
     Type i64 = IntegerType::get(pool.getContext(), 64);
     if (domain.column.isStatic())
@@ -62,7 +62,6 @@ private:
   KernelId kernel;
   SmallVector<Partial, 0> partials;
   Type f32;
-  int steps = 0;
 };
 } // namespace
 
@@ -86,106 +85,152 @@ const Scalar *PartialBuilder::combine(ReduceKind kind, const Scalar *input,
                         member, f32);
 }
 
-std::optional<Shift> PartialBuilder::matchShift(const Scalar *value) {
-  if (!isLate(value))
-    return Shift{value, pool.getConstant(0, f32)};
-  if (isRowConstant(value))
-    return Shift{pool.getConstant(0, f32), apply(kNegF, {value})};
-  if (!value->is(Kind::Op) || ++steps > kMaxSteps)
-    return std::nullopt;
-
-  // Each of these is linear, so it applies to both parts alike.
-  const Scalar *a = value->operands.front(), *b = value->operands.back();
-  auto isFactor = [&](const Scalar *x) {
-    return !isLate(x) && isRowConstant(x);
-  };
-  auto addUp = [&](const Scalar *x, const Scalar *y) {
-    if (y->equals(0))
-      return x;
-    if (x->equals(0) && value->is(kSubF))
-      return y->is(kNegF) ? y->operands[0] : apply(kNegF, {y});
-    return x->equals(0) ? y : apply(value->name, {x, y});
-  };
-  if (value->is(kMulF) && isFactor(a))
-    std::swap(a, b);
-  std::optional<Shift> left = matchShift(a);
-  if (!left)
-    return std::nullopt;
-  if (value->is(kNegF))
-    return Shift{apply(kNegF, {left->early}), apply(kNegF, {left->late})};
-  if ((value->is(kMulF) || value->is(kDivF)) && isFactor(b))
-    return Shift{apply(value->name, {left->early, b}),
-                 apply(value->name, {left->late, b})};
-  if (value->is(kAddF) || value->is(kSubF))
-    if (std::optional<Shift> right = matchShift(b))
-      return Shift{addUp(left->early, right->early),
-                   addUp(left->late, right->late)};
-  return std::nullopt;
-}
-
-const Scalar *PartialBuilder::sumProduct(const Scalar *a, const Scalar *b) {
-  if (isRowConstant(a) || (!isLate(a) && !isRowConstant(b)))
-    std::swap(a, b);
-  if (isRowConstant(b))
-    return apply(kMulF, {sum(a), b});
-  std::optional<Shift> shift = matchShift(a);
-  if (shift && a == b) {
-    const Scalar *distance = apply(
-        kSubF, {combine(ReduceKind::Moments, shift->early, 0), shift->late});
-    return apply(kAddF, {combine(ReduceKind::Moments, shift->early, 1),
-                         apply(kMulF, {apply(kMulF, {distance, distance}),
-                                       getColumns()})});
+/// The early `x` of a value such as (x - s) - t, where the rest is the same for
+/// the whole row. Null if the value has another form.
+const Scalar *PartialBuilder::findShifted(const Scalar *value,
+                                          bool &isNegated) const {
+  while (isLate(value)) {
+    if (!value->is(kAddF) && !value->is(kSubF) && !value->is(kNegF))
+      return nullptr;
+    const Scalar *a = value->operands.front(), *b = value->operands.back();
+    bool isLast = value->is(kNegF) || isRowConstant(a);
+    if (!isLast && !isRowConstant(b))
+      return nullptr;
+    isNegated ^= isLast && !value->is(kAddF);
+    value = isLast ? b : a;
   }
-  if (!shift || isLate(b))
-    return nullptr;
-  return apply(kSubF, {sum(apply(kMulF, {shift->early, b})),
-                       apply(kMulF, {shift->late, sum(b)})});
+  return isRowConstant(value) ? nullptr : value;
 }
 
-const Scalar *PartialBuilder::sumSelected(const Scalar *select) {
-  const Scalar *condition = select->operands[0];
-  const Scalar *zero = pool.getConstant(0, f32);
-  unsigned arm = select->operands[2]->equals(0) ? 1 : 2;
-  std::optional<Shift> shift = matchShift(select->operands[arm]);
-  if (!shift || isLate(condition) || !select->operands[3 - arm]->equals(0))
+const Scalar *PartialBuilder::substitute(const Scalar *value,
+                                         const Scalar *early,
+                                         const Scalar *replacement) {
+  return pool.rewrite(value, [&](const Scalar *original, Scalar &&scalar) {
+    return original == early ? replacement : pool.get(std::move(scalar));
+  });
+}
+
+const Scalar *PartialBuilder::sumExponentials(const Scalar *exponent) {
+  bool isNegated = false;
+  const Scalar *x = findShifted(exponent, isNegated);
+  if (!x)
     return nullptr;
-  auto sumWhereSelected = [&](const Scalar *value) {
-    return sum(arm == 1 ? apply(kSelect, {condition, value, zero})
-                        : apply(kSelect, {condition, zero, value}));
+  auto orient = [&](const Scalar *value) {
+    return isNegated ? apply(kNegF, {value}) : value;
   };
-  const Scalar *count = sumWhereSelected(pool.getConstant(1, f32));
-  // A row with nothing selected sums to 0 even if its shift is not finite.
-  return apply(kSelect, {pool.getEqual(count, zero), zero,
-                         apply(kSubF, {sumWhereSelected(shift->early),
-                                       apply(kMulF, {shift->late, count})})});
+  const Scalar *peak = orient(combine(ReduceKind::ExpSum, orient(x), 0));
+  return apply(kMulF, {combine(ReduceKind::ExpSum, orient(x), 1),
+                       apply(kExp, {substitute(exponent, x, peak)})});
+}
+
+const Scalar *PartialBuilder::sumSquares(const Scalar *distance) {
+  bool isNegated = false;
+  const Scalar *x = findShifted(distance, isNegated);
+  // A mean loses digits, and can overflow. That is fair only if the program
+  // takes one too.
+  bool hasMean = false;
+  forEachScalar(distance, [&](const Scalar *scalar) {
+    if (!scalar->is(Kind::Combine) || !isLate(scalar))
+      return;
+    const Partial &partial = partials[scalar->number];
+    hasMean |= partial.kind == ReduceKind::Sum && partial.input == x;
+  });
+  if (!hasMean)
+    return nullptr;
+  const Scalar *bias =
+      substitute(distance, x, combine(ReduceKind::Moments, x, 0));
+  return apply(kAddF,
+               {combine(ReduceKind::Moments, x, 1),
+                apply(kMulF, {apply(kMulF, {bias, bias}), getColumns()})});
+}
+
+/// Whether `condition` has that outcome in at most one column of a row.
+bool PartialBuilder::picksOneColumn(const Scalar *condition,
+                                    bool outcome) const {
+  using enum arith::CmpIPredicate;
+  if (!condition->is(arith::CmpIOp::getOperationName()) || isLate(condition) ||
+      cast<arith::CmpIPredicateAttr>(condition->attribute).getValue() !=
+          (outcome ? eq : ne))
+    return false;
+  const Scalar *index = condition->operands[0], *label = condition->operands[1];
+  if (label->varies.column)
+    std::swap(index, label);
+  auto keepsIndex = [](const Scalar *cast) {
+    return (cast->is("arith.index_cast") || cast->is("arith.extsi")) &&
+           (cast->type.isIndex() || cast->type.getIntOrFloatBitWidth() >= 32);
+  };
+  while (keepsIndex(index))
+    index = index->operands[0];
+  return !label->varies.column && index->is(Kind::Index) &&
+         index->offset.getPart(Axis::Column) ==
+             IndexExpr::get(Axis::Column, domain.column);
+}
+
+/// Computes `value` once, from what the tiles pick of its early parts.
+const Scalar *PartialBuilder::sumPicked(const Scalar *condition, bool outcome,
+                                        const Scalar *value) {
+  if (!picksOneColumn(condition, outcome))
+    return nullptr;
+  const Scalar *zero = pool.getConstant(0, f32);
+  auto pick = [&](const Scalar *early) {
+    return combine(ReduceKind::Sum,
+                   apply(kSelect, {condition, outcome ? early : zero,
+                                   outcome ? zero : early}));
+  };
+  const Scalar *picked = pool.rewrite(
+      value, [&](const Scalar *original, Scalar &&scalar) -> const Scalar * {
+        if (!isLate(original) || isRowConstant(original))
+          return original;
+        if (!original->is(Kind::Op))
+          return nullptr;
+        for (const Scalar *&operand : scalar.operands)
+          if (!isRowConstant(operand) &&
+              !(operand = operand->type == f32 ? pick(operand) : nullptr))
+            return nullptr;
+        return pool.get(std::move(scalar));
+      });
+  const Scalar *count = pick(pool.getConstant(1, f32));
+  return apply(kSelect, {pool.getEqual(count, zero), zero, picked});
+}
+
+const Scalar *PartialBuilder::sumOneHot(const Scalar *weight,
+                                        const Scalar *value) {
+  weight = weight->stripRounding();
+  bool isNegated = false;
+  const Scalar *x = findShifted(value, isNegated);
+  if (!x || !(weight->is("arith.uitofp") ||
+              (weight->is(kSelect) && weight->operands[1]->equals(1) &&
+               weight->operands[2]->equals(0))))
+    return nullptr;
+  // The other columns give 0, unless a term is not finite.
+  const Scalar *zero = pool.getConstant(0, f32);
+  const Scalar *poison = combine(ReduceKind::Sum, apply(kMulF, {x, zero}));
+  return apply(kAddF, {sumPicked(weight->operands[0], true, value),
+                       apply(kMulF, {substitute(value, x, poison), zero})});
 }
 
 const Scalar *PartialBuilder::sum(const Scalar *summand) {
-  if (!isLate(summand))
-    return combine(ReduceKind::Sum, summand);
   if (isRowConstant(summand))
     return apply(kMulF, {summand, getColumns()});
-  if (!summand->is(Kind::Op) || ++steps > kMaxSteps)
+  if (!isLate(summand) || !summand->is(Kind::Op))
     return nullptr;
 
   const Scalar *a = summand->operands.front(), *b = summand->operands.back();
   if (summand->is(kNegF))
     return apply(kNegF, {sum(a)});
-  if (summand->is(kAddF) || summand->is(kSubF))
-    return apply(summand->name, {sum(a), sum(b)});
-  if (summand->is(kMulF))
-    return sumProduct(a, b);
+  if (summand->is(kExp))
+    return sumExponentials(a);
+  if (summand->is(kSelect) && (b->equals(0) || summand->operands[1]->equals(0)))
+    return sumPicked(a, b->equals(0), summand->operands[b->equals(0) ? 1 : 2]);
   if (summand->is(kDivF) && isRowConstant(b))
     return apply(kDivF, {sum(a), b});
-  if (summand->is(kSelect))
-    return sumSelected(summand);
-  std::optional<Shift> shift = summand->is(kExp) ? matchShift(a) : std::nullopt;
-  if (!shift)
+  if (!summand->is(kMulF))
     return nullptr;
-  const Scalar *distance =
-      apply(kSubF, {combine(ReduceKind::ExpSum, shift->early, 0), shift->late});
-  return apply(kMulF, {combine(ReduceKind::ExpSum, shift->early, 1),
-                       apply(kExp, {distance})});
+  if (a == b)
+    return sumSquares(a);
+  if (isRowConstant(a) || !isLate(a))
+    std::swap(a, b);
+  return isRowConstant(b) ? apply(kMulF, {sum(a), b}) : sumOneHot(b, a);
 }
 
 const Scalar *fusion::addPartials(Plan &plan, NodeId reduction,

@@ -12,12 +12,15 @@ namespace gpufuse::fusion {
 /// terms of them, at the section's coordinates. Returns null, and adds nothing,
 /// if it cannot be done.
 ///
-/// The operand may itself need an earlier reduction of the same row, which no
-/// tile knows. That works for sums in which the earlier result `s` is a shift:
+/// The operand may itself need earlier reductions of the same row, which no
+/// tile knows. Say that it is f(x), and that a tile knows x. These sums work:
 ///
-///     sum exp(x - s)  =  exp(c - s) * sum exp(x - c)        c = max x
-///     sum (x - s)^2   =  N (c - s)^2 + sum (x - c)^2        c = mean x
-///     sum w (x - s)   =  sum w x - s * sum w
+///     sum exp(x - s)          =  exp(c - s) * sum exp(x - c)     c = max x
+///     sum (x - mean x)^2      =  N (c - s)^2 + sum (x - c)^2     c = s
+///     sum [n = label] f(x)    =  f(sum [n = label] x)
+///
+/// In each, nothing is scaled or summed before its shift is subtracted. So they
+/// hold for a row that is masked with -1e9, as sum x - N s would not.
 const Scalar *addPartials(Plan &plan, NodeId reduction, SectionId section,
                           const Scalar *reduce, Span span);
 

@@ -3,6 +3,7 @@
 #include "Planner.h"
 
 #include "Joiner.h"
+#include "OneValue.h"
 #include "Prologue.h"
 #include "Rewrites.h"
 
@@ -14,8 +15,9 @@ using Kind = Scalar::Kind;
 
 /// A floating node is stored once a chain of this many ops leads to it, or once
 /// one of its elements needs this many elements of floating nodes at different
-/// offsets, as repeated stencils do.
-constexpr unsigned kMaxFloatingOps = 400, kMaxFanOut = 32;
+/// offsets, as repeated stencils do, or if it has this many operands itself, as
+/// a long concatenation does.
+constexpr unsigned kMaxFloatingOps = 400, kMaxFanOut = 32, kMaxOperands = 48;
 constexpr size_t kMaxAnchors = 4, kMaxSections = 4;
 /// Each tile of columns repeats a prologue, which suits only a short GEMM.
 constexpr int64_t kMaxRowsForPrologue = 128;
@@ -157,7 +159,10 @@ void Planner::visit(NodeId id) {
     return;
   if (node.is(Node::Kind::Reduction))
     return joiner.addPlainKernel(id);
+  if (node.needsHome)
+    return materialize(id, "its last bits matter, so it is computed only once");
   if (ancestry.ops > kMaxFloatingOps || ancestry.fanOut > kMaxFanOut ||
+      node.getInputs().size() > kMaxOperands ||
       countDigits(ancestry.longest) > kMaxOffsetDigits)
     materialize(id,
                 "it ends a chain too long to compute again where it is used");
@@ -204,8 +209,8 @@ void Planner::addGemmKernel(ArrayRef<NodeId> gemms) {
         {.kind = Kind::Dot, .type = node.lhs->type, .operands = {weight}});
     for (auto [read, value] : llvm::zip(first.statistics, kernel->statistics))
       section.values[read] = value;
-    plan.setHome(id, {added, node.placement,
-                      graph.roundIfStrict(section.dot, node.elementType)});
+    plan.setHome(id,
+                 {added, node.placement, graph.roundResult(section.dot, node)});
     plan.nodes[id].refusal = node.remark;
     if (gemms.size() > 1)
       plan.nodes[id].strategy = "it shares the kernel's left operand";
@@ -300,7 +305,13 @@ Plan fusion::makePlan(Graph graph, const FusionOptions &options,
     splitColumns(graph, decisions);
     deferRowScales(graph, decisions);
   }
-  Plan plan(std::move(graph), *options.gpu);
-  Planner(plan, decisions, fusesGemms).run();
-  return plan;
+  if (options.pinsTensors)
+    pinTensors(graph);
+  // Each round pins more, and the second is nearly always the last.
+  while (true) {
+    Plan plan(graph, *options.gpu);
+    Planner(plan, decisions, fusesGemms).run();
+    if (!options.pinsTensors || !pinTensors(graph, plan))
+      return plan;
+  }
 }

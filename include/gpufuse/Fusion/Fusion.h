@@ -34,6 +34,9 @@ struct FusionOptions {
   /// Decisions that are not left to the cost model. An entry whose key or
   /// option does not occur is ignored.
   FusionChoices choices;
+  /// Without this a tensor may have two values, so the kernels must not be run.
+  /// They serve to find entries of tuning caches that know them in that form.
+  bool pinsTensors = true;
 };
 
 /// A decision between strategies. Layers of the same kind and sizes share one.
