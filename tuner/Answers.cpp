@@ -64,7 +64,7 @@ absl::Status AnswerChecker::runAndCheck(TrialRunner &runner,
                            reference(*arguments, results, kWorkLimit));
   if (!error.empty())
     return absl::InternalError(
-        "its answer is wrong: " +
+        "its answer did not pass the check: " +
         error.substr(0, error.find_last_not_of('\n') + 1));
   for (size_t i = 0; witness && i < results.size(); ++i)
     if (std::optional<int64_t> start = findWrongRun(results[i], (*witness)[i]))

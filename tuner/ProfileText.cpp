@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "llvm/Support/JSON.h"
 
 #include <cmath>
 
@@ -84,7 +85,8 @@ public:
   static std::string quote(std::string_view value) {
     return '"' +
            absl::StrReplaceAll(
-               std::string(value),
+               llvm::json::isUTF8(value) ? std::string(value)
+                                         : llvm::json::fixUTF8(value),
                {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}) +
            '"';
   }

@@ -27,13 +27,20 @@ constexpr int64_t kMaxExtent = int64_t{1} << 31;
 constexpr double kMaxProduct = 0x1p56;
 constexpr int64_t kMaxKnob = 4096;
 
-Cells splitCells(absl::string_view line) {
+/// The one of a comma, a semicolon and a tab that the header has most of.
+char findSeparator(absl::string_view header) {
+  return std::ranges::max({',', ';', '\t'}, {}, [&](char separator) {
+    return std::ranges::count(header, separator);
+  });
+}
+
+Cells splitCells(absl::string_view line, char separator) {
   Cells cells(1);
   bool isQuoted = false;
   for (char character : line) {
     if (character == '"')
       isQuoted = !isQuoted;
-    else if (character == ',' && !isQuoted)
+    else if (character == separator && !isQuoted)
       cells.emplace_back();
     else
       cells.back() += character;
@@ -46,8 +53,9 @@ Cells splitCells(absl::string_view line) {
 /// One line of a sweep, read by the names of its columns.
 class Line {
 public:
-  Line(const Cells &header, Cells cells)
-      : header(header), cells(std::move(cells)) {}
+  Line(const Cells &header, absl::string_view text, char separator)
+      : header(header), cells(splitCells(text, separator)),
+        separator(separator) {}
 
   absl::StatusOr<SweepProblem> readProblem() const;
   absl::StatusOr<SweepRow> readRow() const;
@@ -65,6 +73,7 @@ private:
 
   const Cells &header;
   Cells cells;
+  char separator;
 };
 
 absl::StatusOr<int64_t> Line::getInteger(std::string_view column, int64_t least,
@@ -80,6 +89,9 @@ absl::StatusOr<int64_t> Line::getInteger(std::string_view column, int64_t least,
 absl::StatusOr<double> Line::getReal(const char *column) const {
   double value = Counters::kUnknown;
   std::string text = get(column);
+  // Where cells end with semicolons, fractions often begin with commas.
+  if (separator == ';')
+    std::ranges::replace(text, ',', '.');
   if (text.empty() || (absl::SimpleAtod(text, &value) && !(value < 0)))
     return value;
   return absl::InvalidArgumentError(absl::StrFormat(
@@ -146,7 +158,9 @@ absl::StatusOr<std::vector<SweepProblem>> parseSweep(std::string_view text,
     return absl::InvalidArgumentError(
         absl::StrCat(path, ":", line + 1, ": ", message));
   };
-  Cells header = splitCells(lines.empty() ? "" : lines[0]);
+  std::string names = absl::AsciiStrToLower(lines.empty() ? "" : lines[0]);
+  char separator = findSeparator(names);
+  Cells header = splitCells(names, separator);
   for (const char *column : kRequiredColumns)
     if (std::ranges::find(header, column) == header.end())
       return locate(0, absl::StrCat("the header has no column '", column, "'"));
@@ -156,7 +170,7 @@ absl::StatusOr<std::vector<SweepProblem>> parseSweep(std::string_view text,
   for (size_t i = 1; i < lines.size(); ++i) {
     if (absl::StripAsciiWhitespace(lines[i]).empty())
       continue;
-    Line line(header, splitCells(lines[i]));
+    Line line(header, lines[i], separator);
     absl::StatusOr<SweepProblem> problem = line.readProblem();
     absl::StatusOr<SweepRow> row =
         problem.ok() ? line.readRow() : problem.status();

@@ -38,7 +38,8 @@ gpufuse::checkFunction(Source::State &source, const OwnedFunction &function,
   GPUFUSE_ASSIGN_OR_RETURN(CheckReport report,
                            checkResults(copy.function, getViews(arguments),
                                         getViews(results), checking));
-  return Verdict{report.passed(), report.str()};
+  return Verdict{report.passed(), report.str(),
+                 !report.passed() && !report.isWrong()};
 }
 
 absl::StatusOr<Verdict> Source::check(std::span<const HostTensor> arguments,

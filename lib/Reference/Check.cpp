@@ -191,13 +191,35 @@ double getError(Number got, Number want, ElementType type) {
   return kInfinity;
 }
 
+/// The root mean square of the finite values.
+double getTypicalSize(const Numbers &numbers, ElementType type) {
+  double norm = 0, count = 0;
+  for (Number number : numbers)
+    if (double value = toDouble(number, type);
+        std::isfinite(value) && !number.isUndetermined()) {
+      norm = std::hypot(norm, value);
+      ++count;
+    }
+  return count == 0 ? 0 : norm / std::sqrt(count);
+}
+
+/// Whether its tolerance reaches half of its own size and of the typical one.
+bool isVague(Number want, ElementType type, double typicalSize) {
+  double size = std::max(std::abs(toDouble(want, type)), typicalSize);
+  double least = isFloat(type) ? 8 * Format::get(type).minNormal : 1;
+  return want.isUndetermined() ||
+         want.getTolerance() >= std::max(size / 2, least);
+}
+
 ResultCheck compare(const TensorView &actual, const Offsets &offsets,
                     const Numbers &expected) {
   ResultCheck check = {actual.type, countElements(actual.shape),
                        std::ssize(offsets)};
+  double typicalSize = getTypicalSize(expected, actual.type);
   double squaredNorm = 0, squaredErrors = 0, squaredTolerances = 0;
   double worstShare = -1;
   for (auto [offset, want] : llvm::zip(offsets, expected)) {
+    check.numVague += isVague(want, actual.type, typicalSize);
     if (want.isUndetermined()) {
       ++check.numUndetermined;
       continue;
@@ -251,12 +273,26 @@ void narrowTolerances(Numbers &expected, ArrayRef<Numbers> draws) {
       ++count;
     }
   }
-  if (squaredDeviations == 0 ||
-      !(squaredDeviations < kLoose * kLoose * squaredNorm))
+  if (!(squaredDeviations < kLoose * kLoose * squaredNorm))
     return;
   double typical = std::sqrt(squaredDeviations / count);
   for (auto [want, deviation] : llvm::zip(expected, deviations))
     want.sigma = std::min(want.sigma, std::max(deviation, typical));
+}
+
+/// Makes an integer exact if every draw agrees on it. Returns how many others
+/// one more draw can be expected to change.
+double narrowIntegers(Numbers &expected, ArrayRef<Numbers> draws) {
+  double changedOnce = 0;
+  for (auto [i, want] : llvm::enumerate(expected)) {
+    auto changes = llvm::count_if(draws, [&](const Numbers &draw) {
+      return !draw[i].isExact() || draw[i].getInteger() != want.getInteger();
+    });
+    changedOnce += changes == 1;
+    if (changes == 0)
+      want.sigma = 0;
+  }
+  return changedOnce / double(draws.size());
 }
 
 class Checker {
@@ -278,30 +314,36 @@ public:
                              chooseElements(exact->graph, tensor, workLimit));
     GPUFUSE_ASSIGN_OR_RETURN(Numbers expected, read(0, result, offsets));
     ResultCheck estimated = compare(actual, offsets, expected);
-    bool isLoose = estimated.relativeTolerance > kLoose ||
-                   estimated.numUndetermined * 2 > estimated.numChecked;
-    if (!isLoose || !estimated.passed() || !isFloat(actual.type) ||
-        estimated.numChecked < kMinElements)
+    bool isLoose =
+        estimated.relativeTolerance > kLoose || !estimated.isConclusive();
+    if (!isLoose || estimated.numWrong > 0)
       return estimated;
 
     // Sigma does not see errors cancel, as they do in every norm, so over many
     // layers it outgrows them. Trying the roundings out does not.
-    std::vector<Numbers> draws;
-    for (unsigned draw = 1; draw <= kNumDraws; ++draw) {
-      GPUFUSE_ASSIGN_OR_RETURN(draws.emplace_back(),
-                               read(draw, result, offsets));
+    bool needsMore =
+        estimated.numChecked < kManyElements || !isFloat(actual.type);
+    std::vector<Numbers> draws(needsMore ? kMostDraws : kFewestDraws);
+    for (auto [i, draw] : llvm::enumerate(draws)) {
+      GPUFUSE_ASSIGN_OR_RETURN(draw, read(i + 1, result, offsets));
     }
-    narrowTolerances(expected, draws);
-    ResultCheck tried = compare(actual, offsets, expected);
     // A few draws miss rare events, such as a comparison that flips.
-    if (tried.numWrong <= tried.numChecked / kMinElements + 1)
+    double excusable = double(estimated.numChecked) / kManyElements + 1;
+    if (isFloat(actual.type))
+      narrowTolerances(expected, draws);
+    else
+      excusable += 3 * narrowIntegers(expected, draws);
+    ResultCheck tried = compare(actual, offsets, expected);
+    if (double(tried.numWrong) <= excusable &&
+        (std::isfinite(tried.worst.actual) ||
+         !std::isfinite(tried.worst.expected)))
       tried.numExcused = std::exchange(tried.numWrong, 0);
     return tried;
   }
 
 private:
-  static constexpr unsigned kNumDraws = 3;
-  static constexpr int64_t kMinElements = 100;
+  static constexpr unsigned kFewestDraws = 3, kMostDraws = 8;
+  static constexpr int64_t kManyElements = 100;
 
   absl::StatusOr<Evaluation *> evaluate(unsigned draw) {
     std::unique_ptr<Evaluation> &evaluation = evaluations[draw];
@@ -328,7 +370,7 @@ private:
   ArrayRef<TensorView> arguments;
   Contract contract;
   double workLimit;
-  std::unique_ptr<Evaluation> evaluations[kNumDraws + 1];
+  std::unique_ptr<Evaluation> evaluations[kMostDraws + 1];
 };
 
 std::string describe(const ResultCheck &result) {
@@ -339,9 +381,14 @@ std::string describe(const ResultCheck &result) {
                             result.numElements);
   absl::StrAppendFormat(&text, " %s elements",
                         std::string(getName(result.type)));
-  text = result.passed()
-             ? text + " match the float64 reference"
-             : absl::StrFormat("%d wrong among %s", result.numWrong, text);
+  if (result.numWrong > 0)
+    text = absl::StrFormat("%d wrong among %s", result.numWrong, text);
+  else if (!result.isConclusive())
+    text =
+        absl::StrFormat("inconclusive, as the reference cannot judge %d of %s",
+                        result.numVague + result.numExcused, text);
+  else
+    text += " match the float64 reference";
   absl::StrAppendFormat(&text, " (relative error %.2g, tolerance %.2g)",
                         result.relativeError, result.relativeTolerance);
   if (result.numExcused > 0)
@@ -354,7 +401,7 @@ std::string describe(const ResultCheck &result) {
     absl::StrAppendFormat(&text,
                           "; %d are so ill-conditioned that any value passes",
                           result.numUndetermined);
-  if (const ElementCheck &worst = result.worst; !result.passed())
+  if (const ElementCheck &worst = result.worst; result.numWrong > 0)
     absl::StrAppendFormat(&text, "; [%s] is %.9g, not %.9g +- %.2g",
                           absl::StrJoin(worst.index, ", "), worst.actual,
                           worst.expected, worst.tolerance);
@@ -365,6 +412,10 @@ std::string describe(const ResultCheck &result) {
 
 bool CheckReport::passed() const {
   return llvm::all_of(results, std::mem_fn(&ResultCheck::passed));
+}
+
+bool CheckReport::isWrong() const {
+  return llvm::any_of(results, std::mem_fn(&ResultCheck::numWrong));
 }
 
 std::string CheckReport::str() const {

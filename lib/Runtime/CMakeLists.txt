@@ -10,7 +10,7 @@ gpufuse_add_layer(Runtime
   SOURCES Binding.cpp Device.cpp Driver.cpp Enqueue.cpp Executable.cpp Expr.cpp
           HostRun.cpp KernelParameters.cpp LoadedProgram.cpp Program.cpp
           ProgramReader.cpp ProgramWriter.cpp RandomArguments.cpp Signature.cpp
-          TensorLayout.cpp WorkspaceLayout.cpp WorkspacePool.cpp
+          Simulation.cpp TensorLayout.cpp WorkspaceLayout.cpp WorkspacePool.cpp
           Program_generated.h
   LAYERS Support
   LINK gpufuse::CudaHeaders Threads::Threads)

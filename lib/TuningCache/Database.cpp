@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -23,8 +24,15 @@ Database::open(const std::string &path, bool writable) {
   int flags = SQLITE_OPEN_READWRITE | (writable ? SQLITE_OPEN_CREATE : 0);
   // SQLite gives names such as ":memory:" and "file:x" meanings of their own.
   std::string file = path.starts_with('/') ? path : "./" + path;
-  if (sqlite3_open_v2(file.c_str(), &database->connection, flags, nullptr))
+  if (sqlite3_open_v2(file.c_str(), &database->connection, flags, nullptr)) {
+    // Where it cannot create a file, SQLite tries to read it, and reports that.
+    std::string folder = file.substr(0, file.rfind('/') + 1);
+    if (writable && access(file.c_str(), F_OK) != 0 &&
+        access(folder.c_str(), W_OK) != 0)
+      return absl::ErrnoToStatus(errno, "cannot create the tuning cache '" +
+                                            path + "'");
     return database->getError();
+  }
   sqlite3_busy_timeout(database->connection, kBusyTimeoutMs);
   // Looking at someone else's database must not fold its log into it.
   sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1,

@@ -40,17 +40,29 @@ Json toJson(const CacheEntry &entry) {
 
 // The readers throw, as the JSON library does. `parse` catches for them all.
 
+template <typename T>
+T read(const Json &json, const std::string &key) {
+  if (!json.contains(key))
+    throw std::invalid_argument("the key '" + key + "' is missing");
+  try {
+    return json.at(key).get<T>();
+  } catch (const Json::type_error &) {
+    throw std::invalid_argument("the key '" + key + "' cannot be of type " +
+                                json.at(key).type_name());
+  }
+}
+
 CacheKey readKey(const Json &json) {
   CacheKey key;
   for (const CacheKeyField &field : kCacheKeyFields)
-    json.at(field.name).get_to(key.*field.member);
+    key.*field.member = read<std::remove_cvref_t<decltype(key.*field.member)>>(
+        json, field.name);
   if (key.kind != "kernel" && key.kind != "plan")
     throw std::invalid_argument("unknown kind '" + key.kind + "'");
   return key;
 }
 
-Provenance readSource(const Json &json) {
-  auto name = json.get<std::string>();
+Provenance readSource(const std::string &name) {
   for (Provenance source :
        {Provenance::Simulated, Provenance::Modelled, Provenance::Measured})
     if (getName(source) == name)
@@ -59,30 +71,30 @@ Provenance readSource(const Json &json) {
 }
 
 Performance readPerformance(const Json &json) {
-  Performance performance{.timeUs = json.at("time_us").get<double>(),
-                          .flopsPerSecond =
-                              json.at("flops_per_s").get<double>()};
+  Performance performance{.timeUs = read<double>(json, "time_us"),
+                          .flopsPerSecond = read<double>(json, "flops_per_s")};
   if (performance.timeUs < 0)
     throw std::invalid_argument("a time is negative");
   if (json.contains("tensor_activity"))
-    performance.tensorActivity = json.at("tensor_activity").get<double>();
+    performance.tensorActivity = read<double>(json, "tensor_activity");
   return performance;
 }
 
 CacheEntry readEntry(const Json &json) {
-  return {.key = readKey(json.at("key")),
-          .choice = json.at("choice").get<std::string>(),
-          .source = readSource(json.at("source")),
-          .timer = json.at("timer").get<std::string>(),
-          .trials = json.at("trials").get<int>(),
-          .before = readPerformance(json.at("before")),
-          .after = readPerformance(json.at("after"))};
+  return {.key = readKey(read<Json::object_t>(json, "key")),
+          .choice = read<std::string>(json, "choice"),
+          .source = readSource(read<std::string>(json, "source")),
+          .timer = read<std::string>(json, "timer"),
+          .trials = read<int>(json, "trials"),
+          .before = readPerformance(read<Json::object_t>(json, "before")),
+          .after = readPerformance(read<Json::object_t>(json, "after"))};
 }
 
 std::vector<CacheEntry> readExport(const Json &json) {
   if (!json.is_object() || json.value("format", "") != kFormatName)
     throw std::invalid_argument("not the export of a gpufuse tuning cache");
-  if (int version = json.at("version"); version != TuningCache::kFormatVersion)
+  if (int version = read<int>(json, "version");
+      version != TuningCache::kFormatVersion)
     throw std::invalid_argument(absl::StrCat(
         "the export has format version ", version,
         ", and this gpufuse reads version ", TuningCache::kFormatVersion));
@@ -95,10 +107,10 @@ std::vector<CacheEntry> readExport(const Json &json) {
 }
 
 template <typename Read>
-auto parse(std::string_view text, Read read)
-    -> absl::StatusOr<decltype(read(Json()))> {
+auto parse(std::string_view text, Read reader)
+    -> absl::StatusOr<decltype(reader(Json()))> {
   try {
-    return read(Json::parse(text));
+    return reader(Json::parse(text));
   } catch (const Json::exception &error) {
     // Drop the library's tag, as in "[json.exception.parse_error.101] ".
     std::string message = error.what();
@@ -130,10 +142,10 @@ std::string encodeTrial(const StoredTrial &trial) {
 
 absl::StatusOr<StoredTrial> decodeTrial(std::string_view text) {
   return parse(text, [](const Json &json) {
-    return StoredTrial{.key = readKey(json.at("key")),
-                       .choice = json.at("choice").get<std::string>(),
-                       .source = readSource(json.at("source")),
-                       .record = json.at("record").get<std::string>()};
+    return StoredTrial{.key = readKey(read<Json::object_t>(json, "key")),
+                       .choice = read<std::string>(json, "choice"),
+                       .source = readSource(read<std::string>(json, "source")),
+                       .record = read<std::string>(json, "record")};
   });
 }
 

@@ -158,15 +158,21 @@ TEST(Contract, SamplesALargeProgramAndItsEdges) {
   }
 }
 
-TEST(Contract, StaysTightWhereErrorsCancel) {
-  // (x + x) - x is x again, but sigma triples each time.
-  std::string text = "!t = tensor<400xbf16> func.func @f(%x: !t) -> !t {"
-                     "%0 = math.exp %x : !t\n";
+/// From %0 to %8. (x + x) - x is x again, but sigma triples each time.
+std::string inflateSigma() {
+  std::string text;
   for (int i = 0; i < 8; ++i)
     text += absl::StrReplaceAll(
         "%twice$I = arith.addf %$I, %$I : !t "
         "%$J = arith.subf %twice$I, %$I : !t\n",
         {{"$I", std::to_string(i)}, {"$J", std::to_string(i + 1)}});
+  return text;
+}
+
+TEST(Contract, StaysTightWhereErrorsCancel) {
+  std::string text = "!t = tensor<400xbf16> func.func @f(%x: !t) -> !t {"
+                     "%0 = math.exp %x : !t\n" +
+                     inflateSigma();
   Subject subject(text + "return %8 : !t }");
   Tensors arguments = {makeRandom(BF16, {400}, 1)};
   HostTensor result = makeTensor(BF16, {400}, subject.evaluate(arguments)[0]);
@@ -176,6 +182,40 @@ TEST(Contract, StaysTightWhereErrorsCancel) {
   for (int64_t i = 0; i < 16; ++i)
     result.set(i, 0);
   EXPECT_EQ(subject.check(arguments, result).numWrong, 16);
+}
+
+TEST(Contract, NarrowsForSmallAndIntegerResults) {
+  for (ElementType type : {BF16, ElementType::I32}) {
+    Subject subject(absl::StrReplaceAll(
+        "!t = tensor<6xbf16> func.func @f(%x: !t) -> tensor<6x$T> {"
+        "%0 = math.exp %x : !t\n" +
+            inflateSigma() +
+            (type == BF16 ? "return %8 : !t }"
+                          : "%y = arith.fptosi %8 : !t to tensor<6xi32>\n"
+                            "return %y : tensor<6xi32> }"),
+        {{"$T", std::string(getName(type))}}));
+    Tensors arguments = {makeTensor(BF16, {6}, {0.375, 0.875})};
+    HostTensor right = makeTensor(type, {6}, subject.evaluate(arguments)[0]);
+    EXPECT_TRUE(subject.check(arguments, right).passed());
+    EXPECT_EQ(subject.check(arguments, makeTensor(type, {6}, {0})).numWrong, 6);
+  }
+}
+
+TEST(Contract, WhatItCannotJudgeIsNoPass) {
+  // The difference is all rounding error.
+  Subject subject(R"(!t = tensor<8xbf16>
+      func.func @f(%x: !t) -> !t {
+        %e = math.exp %x : !t
+        %l = math.log %e : !t
+        %d = arith.subf %l, %x : !t
+        %y = arith.divf %x, %d : !t
+        return %y : !t
+      })");
+  ResultCheck check = subject.check({makeRandom(BF16, {8}, 1)},
+                                    makeTensor(BF16, {8}, {std::nan("")}));
+  EXPECT_EQ(check.numWrong, 0);
+  EXPECT_FALSE(check.isConclusive());
+  EXPECT_FALSE(check.passed());
 }
 
 /// A function of one vector, whose `body` turns %x into %y.

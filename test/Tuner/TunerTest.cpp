@@ -128,7 +128,7 @@ TEST_F(TunerTest, AnEarlierCandidateCannotHideMissingWrites) {
 
 TEST_F(TunerTest, AWrongAnswerCannotWin) {
   runner.spoiltRun = 2;
-  expectSecondRejected("its answer is wrong");
+  expectSecondRejected("its answer did not pass");
 }
 
 TEST_F(TunerTest, BitsThatHavePassedAreNotDownloadedAgain) {
@@ -188,6 +188,21 @@ TEST_F(TunerTest, ResumesWithoutRepeatingATrial) {
   EXPECT_EQ(entry.trials, 3);
   EXPECT_EQ(entry.before.timeUs, 99);
   EXPECT_TRUE(tuneFile("linear.mlir", 3)->results[0].isReused);
+  EXPECT_EQ(runner.runs, 3);
+}
+
+TEST_F(TunerTest, TrialsWithNoNamedFiguresAreRunAgain) {
+  runner.interruptAfter = 1;
+  EXPECT_TRUE(absl::IsCancelled(tuneFile("linear.mlir", 2).status()));
+  std::vector<StoredTrial> trials = cache->getTrials().value();
+  ASSERT_EQ(trials.size(), 1u);
+  trials[0].record = "0.5 0.1 nan nan nan";
+  cache = TuningCache::open(folder + "/old.db", TuningCache::Mode::ReadWrite)
+              .value();
+  ASSERT_TRUE(cache->addTrials(trials).ok());
+
+  runner.interruptAfter = -1;
+  EXPECT_EQ(tuneFile("linear.mlir", 2)->results[0].entry.before.timeUs, 98);
   EXPECT_EQ(runner.runs, 3);
 }
 

@@ -5,12 +5,12 @@
 #include "gpufuse/Fusion/LowerToLinalg.h"
 #include "gpufuse/Import/Import.h"
 #include "gpufuse/Import/Source.h"
+#include "gpufuse/Support/Files.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 
@@ -48,15 +48,16 @@ int main(int argc, char **argv) {
   std::unique_ptr<llvm::MemoryBuffer> input = readInput(inputPath);
   if (!input)
     return EXIT_FAILURE;
-  std::string error;
-  std::unique_ptr<llvm::ToolOutputFile> output =
-      openOutputFile(outputPath, &error);
-  if (!output) {
-    llvm::errs() << "error: " << error << '\n';
+  // The output may be the input, so it is replaced only by a whole result.
+  std::string text;
+  llvm::raw_string_ostream buffer(text);
+  llvm::raw_ostream &stream =
+      outputPath == "-" ? static_cast<llvm::raw_ostream &>(llvm::outs())
+                        : buffer;
+  if (failed(MlirOptMain(stream, std::move(input), registry, config)))
     return EXIT_FAILURE;
-  }
-  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
-    return EXIT_FAILURE;
-  output->keep();
-  return EXIT_SUCCESS;
+  absl::Status written = gpufuse::writeFileAtomically(outputPath, text);
+  if (!written.ok())
+    llvm::errs() << "error: " << std::string(written.message()) << '\n';
+  return written.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

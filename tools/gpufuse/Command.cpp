@@ -3,7 +3,6 @@
 #include "Command.h"
 
 #include "gpufuse/Runtime/Device.h"
-#include "gpufuse/Simulator/Extensions.h"
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
@@ -119,18 +118,6 @@ std::string gpufuse::explainNoGpu(const absl::Status &status) {
   return llvm::StringRef(reason).contains("libcuda.so.1: cannot open")
              ? "no GPU driver is installed"
              : reason;
-}
-
-absl::Status gpufuse::simulate(const Driver &driver, std::string_view arch) {
-  if (!driver.isSimulator())
-    return absl::OkStatus();
-  GpufuseSimSettings settings;
-  GPUFUSE_LOOKUP(driver, gpufuseSimGetSettings)(&settings);
-  settings.computeCapability = getCapability(arch);
-  if (GPUFUSE_LOOKUP(driver, gpufuseSimSetSettings)(&settings) == 0)
-    return absl::OkStatus();
-  return absl::InvalidArgumentError("the simulator has no card for " +
-                                    std::string(arch));
 }
 
 absl::Status gpufuse::print(std::string_view text) {

@@ -65,9 +65,6 @@ private:
 /// Puts the absence of a GPU in few words.
 std::string explainNoGpu(const absl::Status &status);
 
-/// Makes the simulator a card that runs `arch`. Leaves a GPU as it is.
-absl::Status simulate(const Driver &driver, std::string_view arch);
-
 /// Results go to stdout.
 absl::Status print(std::string_view text);
 /// Progress and warnings go to stderr, as "gpufuse: text".

@@ -3,6 +3,7 @@
 #include "Input.h"
 
 #include "Command.h"
+#include "gpufuse/Runtime/Simulation.h"
 #include "gpufuse/Support/Files.h"
 #include "gpufuse/Support/Status.h"
 
@@ -44,13 +45,33 @@ absl::StatusOr<Source> gpufuse::loadSource(const std::string &path,
       path + " is a compiled program, but this subcommand needs its IR");
 }
 
-absl::Status gpufuse::checkSpares(const std::string &output,
-                                  const std::string &input) {
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(input, ignored) &&
-      std::filesystem::equivalent(output, input, ignored))
-    return absl::InvalidArgumentError("writing '" + output +
-                                      "' would overwrite the input");
+/// Whether writing `a` would replace `b`, which need not exist yet.
+static bool isSameFile(const std::string &a, std::string b) {
+  namespace fs = std::filesystem;
+  if (a.empty() || a == "-" || b.empty())
+    return false;
+  if (b == "-")
+    b = "/dev/stdin";
+  std::error_code error;
+  if (fs::exists(b, error))
+    return fs::is_regular_file(b, error) && fs::equivalent(a, b, error);
+  fs::path target = fs::weakly_canonical(fs::absolute(a, error), error);
+  return !error &&
+         target == fs::weakly_canonical(fs::absolute(b, error), error);
+}
+
+absl::Status gpufuse::checkSpares(const std::vector<std::string> &outputs,
+                                  const std::vector<std::string> &inputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    for (const std::string &input : inputs)
+      if (isSameFile(outputs[i], input))
+        return absl::InvalidArgumentError("writing '" + outputs[i] +
+                                          "' would overwrite the input");
+    for (size_t j = 0; j < i; ++j)
+      if (outputs[j] != "-" && isSameFile(outputs[i], outputs[j]))
+        return absl::InvalidArgumentError("two outputs would go to '" +
+                                          outputs[i] + "'");
+  }
   return absl::OkStatus();
 }
 

@@ -18,8 +18,10 @@ absl::StatusOr<Input> loadInput(const std::string &path,
 absl::StatusOr<Source> loadSource(const std::string &path,
                                   const CompileOptions &options);
 
-/// Refuses an output path that names the input's own file.
-absl::Status checkSpares(const std::string &output, const std::string &input);
+/// Refuses an output that names the file of an input or of another output.
+/// Empty paths, and "-" among the outputs, name no file.
+absl::Status checkSpares(const std::vector<std::string> &outputs,
+                         const std::vector<std::string> &inputs);
 
 /// Picks the card that will run the input, and makes the simulator that card.
 /// For a source it becomes the only one of `options.gpus`.

@@ -2,6 +2,7 @@
 
 #include "MeasureFlags.h"
 
+#include "gpufuse/Runtime/Simulation.h"
 #include "gpufuse/Support/Status.h"
 #include "gpufuse/Target/CostModel.h"
 

@@ -162,6 +162,8 @@ absl::Status ProfileCommand::run() {
   GPUFUSE_ASSIGN_OR_RETURN(CompileOptions options, flags.getOptions());
   if (options.gpus.size() > 1)
     return absl::InvalidArgumentError("a profile takes one --arch or --gpu");
+  GPUFUSE_RETURN_IF_ERROR(checkSpares({htmlPath, tracePath, prometheusPath},
+                                      {input, options.tuningCache}));
   GPUFUSE_ASSIGN_OR_RETURN(Input loaded, loadInput(input, options));
   const auto *source = std::get_if<Source>(&loaded);
   GPUFUSE_ASSIGN_OR_RETURN(

@@ -223,15 +223,20 @@ absl::Status RunCommand::execute(const Job &job, const Driver &driver,
     llvm::errs() << text;
   else
     GPUFUSE_RETURN_IF_ERROR(print(text));
-  return !verdict || verdict->passed
-             ? absl::OkStatus()
-             : absl::InternalError("the results differ from the reference");
+  if (!verdict || verdict->passed)
+    return absl::OkStatus();
+  return absl::InternalError(
+      verdict->isInconclusive
+          ? "the check is inconclusive: roundings could change the results "
+            "too much. Try other inputs, or check a part of the program"
+          : "the results differ from the reference");
 }
 
 absl::Status RunCommand::run() {
-  GPUFUSE_RETURN_IF_ERROR(checkSpares(outputs, input));
-  GPUFUSE_RETURN_IF_ERROR(checkSpares(reportPath, input));
   GPUFUSE_ASSIGN_OR_RETURN(CompileOptions options, flags.getOptions());
+  GPUFUSE_RETURN_IF_ERROR(
+      checkSpares({outputs, reportPath},
+                  {input, inputs, referencePath, options.tuningCache}));
   GPUFUSE_ASSIGN_OR_RETURN(Input loaded, loadInput(input, options));
   GPUFUSE_ASSIGN_OR_RETURN(const Driver *driver, device.open(options.ordinal));
   GPUFUSE_RETURN_IF_ERROR(chooseCard(loaded, *driver, options));

@@ -125,7 +125,8 @@ std::string RunReport::getJson(std::span<const int64_t> symbols,
   if (const Plan *plan = variant.findPlan(symbols))
     report["modelled_at_symbols"] = plan->typicalSymbols;
   if (verdict)
-    report["check"] =
-        json::Object{{"passed", verdict->passed}, {"text", verdict->text}};
+    report["check"] = json::Object{{"passed", verdict->passed},
+                                   {"inconclusive", verdict->isInconclusive},
+                                   {"text", verdict->text}};
   return formatv("{0:2}\n", json::Value(std::move(report)));
 }

@@ -9,8 +9,6 @@
 
 #include "absl/strings/str_format.h"
 
-#include <filesystem>
-
 using namespace gpufuse;
 
 namespace {
@@ -191,12 +189,8 @@ absl::Status TuneCommand::tuneSources(const CompileOptions &compile,
 }
 
 absl::Status TuneCommand::checkFlags(const CompileOptions &compile) const {
-  std::error_code ignored;
-  auto isRecord = [&](const std::string &path) {
-    return !path.empty() &&
-           (path == recordPath ||
-            std::filesystem::equivalent(path, recordPath.getValue(), ignored));
-  };
+  std::vector<std::string> read(inputs.begin(), inputs.end());
+  read.push_back(compile.tuningCache);
   const std::pair<bool, const char *> mistakes[] = {
       {trials < 1, "--trials must be at least 1"},
       {!(timeout > 0 && timeout < 1e6),
@@ -207,8 +201,7 @@ absl::Status TuneCommand::checkFlags(const CompileOptions &compile) const {
        "--replay cannot go with --record or --explore"},
       {!inputs.empty() && compile.tuningCache.empty() && recordPath.empty(),
        "tune needs --cache FILE to keep its results in"},
-      {recordPath == "-" || isRecord(compile.tuningCache) ||
-           llvm::any_of(inputs, isRecord),
+      {recordPath == "-" || !checkSpares({recordPath}, read).ok(),
        "--record needs a file of its own"}};
   for (auto [isMade, message] : mistakes)
     if (isMade)

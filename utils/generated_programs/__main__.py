@@ -62,7 +62,7 @@ def main() -> int:
         return 0
 
     start = time.monotonic()
-    programs = runs = failures = 0
+    programs = runs = failures = unjudged = 0
     with tempfile.TemporaryDirectory() as folder:
         for seed in seeds:
             if options.seconds and time.monotonic() - start > options.seconds:
@@ -72,11 +72,15 @@ def main() -> int:
             for mode in EVERY_MODE if options.every_mode else [ROTATION[seed % len(ROTATION)]]:
                 runs += 1
                 scratch = Path(folder, f"seed{seed}")
-                if failure := check(graph, mode, options.tool, scratch):
+                failure = check(graph, mode, options.tool, scratch)
+                if failure and failure.is_inconclusive:
+                    unjudged += 1
+                elif failure:
                     failures += 1
                     report(graph, mode, failure, options, scratch)
                     break
     print(f"{programs} programs from seed {options.first}, {runs} runs, {failures} failed")
+    print(f"{unjudged} runs were inconclusive")
     return 1 if failures else 0
 
 

@@ -81,6 +81,10 @@ class Failure:
     status: int
     output: str
 
+    @property
+    def is_inconclusive(self) -> bool:
+        return "inconclusive" in self.output and " wrong among " not in self.output
+
     def kind(self) -> tuple[int, str]:
         """What must stay the same while the program shrinks."""
         error = re.search(r"error: \D{0,30}", self.output)

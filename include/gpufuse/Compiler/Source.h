@@ -16,6 +16,9 @@ struct Verdict {
   bool passed = false;
   /// A line for each result, with its error and its tolerance.
   std::string text;
+  /// Whether it failed only because the reference cannot judge most of a
+  /// result.
+  bool isInconclusive = false;
 };
 
 /// One function of a framework's export, or of gpufuse-opt's output. Copies

@@ -52,11 +52,14 @@ struct ResultCheck {
   /// Checked elements that an allowed rounding could turn into anything, such
   /// as a quotient whose divisor may round to zero.
   int64_t numUndetermined = 0;
+  /// Those, and the others whose tolerance is so wide that nearly any plausible
+  /// value passes.
+  int64_t numVague = 0;
   /// Checked elements that should be NaN or infinite. Those say little about
   /// the arithmetic that led to them.
   int64_t numNotFinite = 0;
   /// Elements outside the tolerance of a deep program, which is found by trying
-  /// roundings out. Up to one in a hundred may be.
+  /// roundings out. About one in a hundred may be.
   int64_t numExcused = 0;
   /// The L2 norms of the errors and of the tolerances, over that of the finite
   /// reference values.
@@ -65,13 +68,19 @@ struct ResultCheck {
   /// The element that uses the largest share of its tolerance.
   ElementCheck worst;
 
-  bool passed() const { return numWrong == 0; }
+  /// Whether most of the checked elements were judged.
+  bool isConclusive() const {
+    return 2 * (numVague + numExcused) <= numChecked;
+  }
+  bool passed() const { return numWrong == 0 && isConclusive(); }
 };
 
 struct CheckReport {
   std::vector<ResultCheck> results;
 
   bool passed() const;
+  /// Whether an element is surely wrong. A report with none may still not pass.
+  bool isWrong() const;
   /// A line for each result, with its error and tolerance, and for a wrong one
   /// the worst element.
   std::string str() const;

@@ -103,6 +103,11 @@ int gpufuseSimSetSettings(const GpufuseSimSettings *settings);
 /// of contractions, and `bytes` those of the tensors read and written.
 void gpufuseSimAnnounceWork(double flops, double bytes);
 
+/// A kernel that this thread launches ends early once `*stop` is not 0, which
+/// another thread may cause. The launch then fails, and leaves the context
+/// usable. Null lifts that.
+void gpufuseSimSetStopFlag(const int *stop);
+
 /// How many kernels have run in this process, graph replays included. A kernel
 /// runs inside the call that launches it.
 uint64_t gpufuseSimGetLaunchCount();

@@ -66,6 +66,8 @@ void gpufuseSimAnnounceWork(double flops, double bytes) {
   });
 }
 
+void gpufuseSimSetStopFlag(const int *stop) { setStopFlag(stop); }
+
 uint64_t gpufuseSimGetLaunchCount() {
   uint64_t count = 0;
   extend([&](Driver &driver) { count = driver.launchCount; });

@@ -195,6 +195,8 @@ static Use run(Driver &driver, CUfunction handle, const Request &request,
   } catch (const Error &finding) {
     context.fault = finding;
     throw;
+  } catch (const Stopped &) {
+    fail(CUDA_ERROR_LAUNCH_TIMEOUT, function.kernel.name, " was interrupted");
   }
 }
 

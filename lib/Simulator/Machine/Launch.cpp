@@ -27,6 +27,8 @@ constexpr unsigned kRoundsBeforeDeadlock = 256;
 constexpr uint64_t kTurnsBeforeDeadlock = 100000;
 constexpr size_t kMaxUnfinishedKernels = 16;
 
+thread_local const int *stopFlag = nullptr;
+
 class Scheduler {
 public:
   explicit Scheduler(Launch &launch)
@@ -51,6 +53,8 @@ public:
     ProgressReporter progress(launch.kernel.name, count,
                               launch.environment.settings.progress);
     for (admit(); !running.empty(); admit()) {
+      if (stopFlag && __atomic_load_n(stopFlag, __ATOMIC_RELAXED))
+        throw Stopped();
       runRound();
       watchForStall();
       progress.update(started - running.size());
@@ -185,6 +189,8 @@ void collectCounts(Launch &launch) {
 }
 
 } // namespace
+
+void setStopFlag(const int *stop) { stopFlag = stop; }
 
 LaunchResult runKernel(const Kernel &kernel, const LaunchConfig &config,
                        const LaunchEnvironment &environment) {

@@ -45,6 +45,10 @@ struct LaunchResult {
   UnfinishedKernels unfinished;
 };
 
+/// What `runKernel` throws in this thread once `*stop` is not 0.
+struct Stopped {};
+void setStopFlag(const int *stop);
+
 /// Runs the kernel to its end, or throws its first finding.
 LaunchResult runKernel(const Kernel &kernel, const LaunchConfig &config,
                        const LaunchEnvironment &environment);
