@@ -29,6 +29,8 @@ using Indices = ArrayRef<Value>;
 using Sizes = SmallVector<OpFoldResult>;
 using Predicate = arith::CmpIPredicate;
 
+constexpr size_t kMostParts = 64;
+
 /// Slices that fill a tensor side by side, in order along `dim`.
 struct Concatenation {
   int64_t dim;
@@ -189,12 +191,12 @@ public:
   }
 
   Value lower(tensor::ConcatOp op) {
-    return concatenate({int64_t(op.getDim()), op.getInputs()});
+    return concatenate({int64_t(op.getDim()), op.getInputs()}, type);
   }
 
   Value lower(tensor::InsertSliceOp op) {
     if (std::optional<Concatenation> parts = matchConcatenation(op))
-      return concatenate(*parts);
+      return concatenate(*parts, type);
     if (op.getSourceType() == type && type.hasStaticShape())
       return op.getSource();
     Sizes offsets = op.getMixedOffsets(), sizes = op.getMixedSizes(),
@@ -310,14 +312,31 @@ public:
   }
 
 private:
-  Value concatenate(const Concatenation &concat) {
+  /// Many parts are joined in groups first, since a kernel reads all its parts
+  /// for each element, and takes more than their number's time to compile.
+  Value concatenate(const Concatenation &concat, RankedTensorType result) {
+    if (concat.parts.size() > kMostParts && !result.isDynamicDim(concat.dim) &&
+        llvm::none_of(concat.parts, [&](Value part) {
+          return cast<ShapedType>(part.getType()).isDynamicDim(concat.dim);
+        })) {
+      Concatenation groups = {concat.dim};
+      for (ArrayRef<Value> rest = concat.parts; !rest.empty();) {
+        ArrayRef<Value> group = rest.take_front(kMostParts);
+        rest = rest.drop_front(group.size());
+        groups.parts.push_back(
+            concatenate({concat.dim, llvm::to_vector(group)},
+                        tensor::ConcatOp::inferResultType(
+                            concat.dim, ValueRange(group).getTypes())));
+      }
+      return concatenate(groups, result);
+    }
     Sizes sizes = getSizes(concat.parts[0]);
     SmallVector<Value> starts = {index(0)};
     for (Value part : concat.parts)
       starts.push_back(
           add(starts.back(), b.createOrFold<tensor::DimOp>(part, concat.dim)));
     sizes[concat.dim] = starts.pop_back_val();
-    return generate(sizes, [&](Indices indices) {
+    return buildTensor(b, result, sizes, {}, [&](Indices indices, ValueRange) {
       return choosePart(concat.parts, starts, concat.dim, indices);
     });
   }

@@ -6,12 +6,15 @@
 //===----------------------------------------------------------------------===//
 
 #include "Text.h"
+#include "gpufuse/Import/Source.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
+
+#include <mutex>
 
 using namespace mlir;
 namespace sys = llvm::sys;
@@ -27,12 +30,17 @@ constexpr StringLiteral kScript =
 /// The script's exit status when it cannot import JAX.
 constexpr int kNoJax = 3;
 
-/// $GPUFUSE_PYTHON, else the interpreter beside this program, as in a virtual
-/// environment, else the one on the PATH.
+std::mutex pythonMutex;
+std::string chosenPython;
+
+/// $GPUFUSE_PYTHON, else the one from `setPython`, else the interpreter beside
+/// this program, as in a virtual environment, else the one on the PATH.
 llvm::ErrorOr<std::string> findPython() {
   if (std::optional<std::string> name = sys::Process::GetEnv("GPUFUSE_PYTHON");
       name && !name->empty())
     return sys::findProgramByName(*name);
+  if (std::lock_guard lock(pythonMutex); !chosenPython.empty())
+    return chosenPython;
   std::string self = sys::fs::getMainExecutable("", nullptr);
   if (auto beside =
           sys::findProgramByName("python3", sys::path::parent_path(self)))
@@ -70,6 +78,11 @@ void reportScriptError(StringRef report, StringRef name, MLIRContext &context) {
 }
 
 } // namespace
+
+void setPython(StringRef path) {
+  std::lock_guard lock(pythonMutex);
+  chosenPython = path;
+}
 
 std::unique_ptr<llvm::MemoryBuffer> lowerStableHlo(llvm::MemoryBufferRef source,
                                                    MLIRContext &context) {

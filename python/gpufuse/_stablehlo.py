@@ -37,7 +37,9 @@ _ANNOTATIONS = {"sdy.mesh", "sdy.sharding_group", "shape_assertion"}
 _FOREIGN_DIALECTS = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "shape.")
 _DISGUISE = "gpufuse_unlowered."
 
-_SCATTER_COMBINERS = {"addf", "addi", "mulf", "muli", "maximumf", "maxsi", "minimumf", "minsi"}
+_CONTRACTIONS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
+# On tensors of rank 0, these only change how a value is held.
+_MOVES = ("builtin.unrealized_conversion_cast", "tensor.extract", "tensor.from_elements")
 
 
 class LoweringError(ValueError):
@@ -67,7 +69,7 @@ def lower(source: str | bytes, name: str = "<stablehlo>") -> str:
             passmanager.PassManager.parse(_PIPELINE).run(module.operation)
         except ir.MLIRError as error:
             raise _explain(error, name) from None
-        _lower_scatters(module)
+        _lower_indexing(module)
         for op in _list_ops(module):
             _finish(op)
         text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
@@ -141,6 +143,18 @@ def _replace(op: Any, name: str, attributes: dict[str, Any] | None = None) -> No
     _forward(op, new.results)
 
 
+def _inline(op: Any, region: Any) -> None:
+    """Replaces `op` with the body of one of its regions."""
+    *body, terminator = region.blocks[0].operations
+    for nested in body:
+        nested.operation.move_before(op)
+    _forward(op, list(terminator.operands))
+
+
+def _get_producer(value: Any) -> str:
+    return str(getattr(value.owner, "name", ""))
+
+
 def _prepare(op: Any) -> None:
     """Rewrites what jaxlib's passes would leave, or lower badly."""
     from jax.extend.mlir import ir
@@ -156,7 +170,15 @@ def _prepare(op: Any) -> None:
         # Older bindings cannot set a location, and `explain` then names the linalg op.
         with contextlib.suppress(AttributeError):
             op.location = ir.Location.name(op.name, op.location)
-    if dialect in ("chlo", "mhlo") and function in _MATH:
+    if op.name.startswith("stablehlo.") and (values := _evaluate_if_empty(op)):
+        _forward(op, values)
+    elif op.name in _CONTRACTIONS:
+        _convert_factors(op)
+    elif op.name == "stablehlo.convert":
+        _saturate(op)
+    elif op.name in ("stablehlo.case", "stablehlo.if"):
+        _take_known_branch(op)
+    elif dialect in ("chlo", "mhlo") and function in _MATH:
         _replace(op, "math." + function)
     elif kind in _IDENTITIES or kind in _ANNOTATIONS:
         _forward(op, list(op.operands))
@@ -170,10 +192,7 @@ def _prepare(op: Any) -> None:
     elif kind == "shape.assuming":
         # Its condition is that shapes agree, which gpufuse checks at launch.
         witness = op.operands[0]
-        *body, terminator = op.regions[0].blocks[0].operations
-        for nested in body:
-            nested.operation.move_before(op)
-        _forward(op, list(terminator.operands))
+        _inline(op, op.regions[0])
         if not any(True for _ in witness.uses):
             witness.owner.erase()
     elif kind == "func.func":
@@ -189,6 +208,117 @@ def _create(before: Any, name: str, result: Any, *operands: Any, **attributes: A
     return ir.Operation.create(
         name, [result], list(operands), attributes, loc=before.location, ip=point
     ).result
+
+
+def _create_constant(before: Any, tensor_type: Any, literal: object) -> Any:
+    from jax.extend.mlir import ir
+
+    value = ir.Attribute.parse(f"dense<{literal}> : {tensor_type}")
+    return _create(before, "stablehlo.constant", tensor_type, value=value)
+
+
+def _create_cast(before: Any, tensor: Any, element: str) -> Any:
+    from jax.extend.mlir import ir
+
+    result = ir.RankedTensorType.get(tensor.type.shape, ir.Type.parse(element))
+    return _create(before, "stablehlo.convert", result, tensor)
+
+
+def _is_empty(value: Any) -> bool:
+    return getattr(value.type, "has_static_shape", False) and 0 in value.type.shape
+
+
+def _evaluate_if_empty(op: Any) -> list[Any] | None:
+    """The results of an op that gives no elements, or that reduces or pads none."""
+    from jax.extend.mlir import ir
+
+    if op.name in ("stablehlo.constant", "stablehlo.custom_call") or not op.results:
+        return None
+    if all(map(_is_empty, op.results)):
+        return [_create(op, "tensor.empty", result.type) for result in op.results]
+    if not any(map(_is_empty, op.operands)) or not op.results[0].type.has_static_shape:
+        return None
+    if op.name in ("stablehlo.scatter", "stablehlo.dynamic_update_slice"):
+        return list(op.operands)[: len(op.results)]
+    if op.name in _CONTRACTIONS:
+        zero = "0.0" if _is_float(op.result) else "false" if _get_element(op.result) == "i1" else 0
+        return [_create_constant(op, op.result.type, zero)]
+    if op.name == "stablehlo.concatenate":
+        parts = [part for part in op.operands if not _is_empty(part)]
+        return [_create(op, op.name, op.result.type, *parts, **_get_attributes(op))]
+    if op.name not in ("stablehlo.reduce", "stablehlo.pad"):
+        return None
+    dims = {"broadcast_dimensions": ir.DenseI64ArrayAttr.get([])}
+    fills = list(op.operands)[len(op.results) :]
+    return [
+        _create(op, "stablehlo.broadcast_in_dim", result.type, fill, **dims)
+        for result, fill in zip(op.results, fills, strict=True)
+    ]
+
+
+def _get_element(value: Any) -> str:
+    return str(value.type.element_type)
+
+
+def _is_float(value: Any) -> bool:
+    return _get_element(value).startswith(("f", "bf"))
+
+
+def _convert_factors(op: Any) -> None:
+    """jaxlib refuses a dot with an algorithm, and extends every integer by its sign."""
+    algorithm = dict(re.findall(r"(\w+) = (\w+)", str(_get_attributes(op).get("algorithm", ""))))
+    if algorithm:
+        del op.attributes["algorithm"]
+    wide = _get_element(op.result)
+    for position, side in enumerate(("lhs", "rhs")):
+        factor = op.operands[position]
+        element, precision = _get_element(factor), algorithm.get(f"{side}_precision_type")
+        # Several narrow products, and TF32, stand for an f32 one.
+        if algorithm.get("num_primitive_operations") == "1" and precision not in (element, "tf32"):
+            op.operands[position] = _create_cast(op, factor, str(precision))
+        elif element != wide and (element.startswith("ui") or element == "i1"):
+            op.operands[position] = _create_cast(op, factor, wide)
+
+
+def _saturate(op: Any) -> None:
+    """XLA clamps a float to the integers of its new type. Kernels do so from 32 bits up."""
+    from jax.extend.mlir import ir
+
+    narrow = re.fullmatch(r"(u?)i(8|16)", _get_element(op.result))
+    if not narrow or not _is_float(op.operands[0]):
+        return
+    count = 2 ** int(narrow[2])
+    first = 0 if narrow[1] else -count // 2
+    scalar = ir.Type.parse("tensor<i32>")
+    low, high = (_create_constant(op, scalar, bound) for bound in (first, first + count - 1))
+    whole = _create_cast(op, op.operands[0], "i32")
+    op.operands[0] = _create(op, "stablehlo.clamp", whole.type, low, whole, high)
+
+
+def _evaluate_integer(value: Any) -> int | None:
+    """The value of a scalar that JAX has computed from constants, as a branch's index is."""
+    producer = _get_producer(value)
+    if producer == "stablehlo.constant":
+        literal = re.match(r"dense<(-?\d+|true|false)>", str(value.owner.attributes["value"]))
+        return int({"true": "1", "false": "0"}.get(literal[1], literal[1])) if literal else None
+    if producer == "stablehlo.clamp" or (
+        producer == "stablehlo.convert" and _get_element(value) == "i32"
+    ):
+        operands = [_evaluate_integer(operand) for operand in value.owner.operands]
+        known = [operand for operand in operands if operand is not None and abs(operand) < 2**31]
+        if len(known) == len(operands):
+            return known[0] if len(known) == 1 else min(max(known[:2]), known[2])
+    return None
+
+
+def _take_known_branch(op: Any) -> None:
+    index = _evaluate_integer(op.operands[0])
+    if index is None:
+        return
+    if op.name == "stablehlo.if":
+        index = 1 - index
+    # An index that is out of range takes the last.
+    _inline(op, op.regions[index if 0 <= index < len(op.regions) else len(op.regions) - 1])
 
 
 def _create_index(before: Any, value: int) -> Any:
@@ -208,14 +338,11 @@ def _create_extent(before: Any, tensor: Any, dim: int) -> Any:
 def _broadcast_extents(op: Any) -> list[Any] | None:
     """The extents that shape.broadcast gives, where a dynamic one never stands for 1."""
 
-    def get_producer(value: Any) -> str:
-        return str(getattr(value.owner, "name", ""))
-
     def is_one(extent: Any) -> bool:
-        is_constant = get_producer(extent) == "arith.constant"
+        is_constant = _get_producer(extent) == "arith.constant"
         return is_constant and bool(extent.owner.attributes["value"].value == 1)
 
-    if any(get_producer(shape) != "tensor.from_elements" for shape in op.operands):
+    if any(_get_producer(shape) != "tensor.from_elements" for shape in op.operands):
         return None
     backwards = (reversed(list(shape.owner.operands)) for shape in op.operands)
     return [
@@ -252,13 +379,14 @@ def _finish(op: Any) -> None:
         _replace(op, _DISGUISE + op.name, _get_attributes(op))
 
 
-def _lower_scatters(module: Any) -> None:
+def _lower_indexing(module: Any) -> None:
+    """Replaces the scatters and gathers that jaxlib leaves with calls of functions in linalg."""
     from jax.extend.mlir import ir
 
-    scatters = [op for op in _list_ops(module) if op.name == "stablehlo.scatter"]
-    for number, op in enumerate(scatters):
-        symbol = f"gpufuse_scatter{number}"
-        if text := _write_scatter(op, symbol):
+    writers = {"stablehlo.scatter": _write_scatter, "stablehlo.dynamic_gather": _write_gather}
+    for number, op in enumerate([op for op in _list_ops(module) if op.name in writers]):
+        symbol = f"gpufuse_indexing{number}"
+        if text := _wrap(op, symbol, writers[op.name](op, module)):
             function = ir.Operation.parse(text)
             module.body.append(function)
             with contextlib.suppress(AttributeError):
@@ -275,40 +403,203 @@ def _lower_scatters(module: Any) -> None:
             _forward(op, call.results)
 
 
-def _write_combiner(op: Any, element: str) -> list[str] | None:
-    """The lines that compute %new from %old, %update and %hit."""
-    block = op.regions[0].blocks[0]
-    if block.operations[-1].operands[0] == block.arguments[1]:
-        return [f"%new = arith.select %hit, %update, %old : {element}"]
-    # The region has been lowered, so its one real op is wrapped in moves of scalars.
-    names = [name for name in re.findall(r"= (?:arith|math)\.(\w+)", str(op)) if name != "constant"]
-    if len(names) != 1 or names[0] not in _SCATTER_COMBINERS:
+def _drop_sign(tensor_type: object) -> str:
+    return re.sub(r"(?<=[<x])ui(?=\d)", "i", str(tensor_type))
+
+
+def _wrap(op: Any, symbol: str, body: str | None) -> str | None:
+    """A function with the types of `op`. Its body computes %result from %in0, %in1 and so on,
+    all with signless elements."""
+    if body is None:
         return None
-    if names[0] in ("addf", "addi"):
-        # Written as a sum, it can be taken in parallel.
-        return [
-            f"%zero = arith.constant {'-0.0' if names[0] == 'addf' else '0'} : {element}",
-            f"%term = arith.select %hit, %update, %zero : {element}",
-            f"%new = arith.{names[0]} %old, %term : {element}",
-        ]
+    cast = "builtin.unrealized_conversion_cast"
+    types, result = [value.type for value in op.operands], op.result.type
+    arguments = ", ".join(f"%argument{i}: {type_}" for i, type_ in enumerate(types))
+    casts = (f"%in{i} = {cast} %argument{i} : {t} to {_drop_sign(t)}" for i, t in enumerate(types))
+    return f"""
+      func.func private @{symbol}({arguments}) -> {result} {{
+        {" ".join(casts)}
+        %c0 = arith.constant 0 : index
+        {body}
+        %returned = {cast} %result : {_drop_sign(result)} to {result}
+        return %returned : {result}
+      }}"""
+
+
+def _write_start(name: str, indices: Any, at: list[str]) -> list[str]:
+    """The lines that read an index from %in1."""
+    element = _get_element(indices)
+    cast = "arith.index_castui" if element.startswith("ui") else "arith.index_cast"
     return [
-        f"%combined = arith.{names[0]} %old, %update : {element}",
-        f"%new = arith.select %hit, %combined, %old : {element}",
+        f"{name}_raw = tensor.extract %in1[{', '.join(at)}] : {_drop_sign(indices.type)}",
+        f"{name} = {cast} {name}_raw : {element.lstrip('u')} to index",
     ]
 
 
-def _write_scatter(op: Any, symbol: str) -> str | None:
-    """A function in which each element of the result looks through all updates for its own.
+def _write_gather(op: Any, module: Any) -> str:
+    """Each element of the result, at %r0, %r1, ..., reads its own."""
+    from jax.extend.mlir.dialects import stablehlo
 
-    Its loops are the result's dimensions %r0, %r1, ... and then the updates' %s0, %s1, ...
+    source, indices, sizes = (value.type for value in op.operands)
+    result = op.result.type
+    dims = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
+    collapsed = {*dims.collapsed_slice_dims, *dims.operand_batching_dims}
+    sliced = [d for d in range(source.rank) if d not in collapsed]
+    offset_dim_of = dict(zip(sliced, dims.offset_dims, strict=True))
+    batch_dims = [d for d in range(result.rank) if d not in dims.offset_dims]
+    indexed = [d for d in range(indices.rank) if d != dims.index_vector_dim]
+    batch_dim_of = dict(zip(indexed, batch_dims, strict=True))
+
+    rank = max(source.rank, indices.rank)
+    head = [f"%n{d} = arith.constant {d} : index" for d in range(rank)]
+    extents = {}
+    for d, result_dim in batch_dim_of.items():
+        head.append(f"%batch{d} = tensor.dim %in1, %n{d} : {_drop_sign(indices)}")
+        extents[result_dim] = f"%batch{d}"
+    body = [f"%r{d} = linalg.index {d} : index" for d in range(result.rank)]
+    for d in range(source.rank):
+        if d in offset_dim_of and result.is_dynamic_dim(offset_dim_of[d]):
+            head += [
+                f"%size{d}_raw = tensor.extract %in2[%n{d}] : {_drop_sign(sizes)}",
+                f"%size{d} = arith.index_cast %size{d}_raw : {sizes.element_type} to index",
+            ]
+            extents[offset_dim_of[d]] = f"%size{d}"
+        else:
+            size = result.shape[offset_dim_of[d]] if d in offset_dim_of else 1
+            head.append(f"%size{d} = arith.constant {size} : index")
+        start = "%c0"
+        if d in dims.start_index_map:
+            column = dims.start_index_map.index(d)
+            at = [
+                f"%r{batch_dim_of[i]}" if i in indexed else f"%n{column}"
+                for i in range(indices.rank)
+            ]
+            # As in XLA, a slice that does not fit is moved until it does.
+            head += [
+                f"%extent{d} = tensor.dim %in0, %n{d} : {_drop_sign(source)}",
+                f"%last{d} = arith.subi %extent{d}, %size{d} : index",
+            ]
+            body += [
+                *_write_start(f"%wanted{d}", op.operands[1], at),
+                f"%above{d} = arith.maxsi %wanted{d}, %c0 : index",
+                f"%start{d} = arith.minsi %above{d}, %last{d} : index",
+            ]
+            start = f"%start{d}"
+        elif d in dims.operand_batching_dims:
+            batch = dims.start_indices_batching_dims[dims.operand_batching_dims.index(d)]
+            start = f"%r{batch_dim_of[batch]}"
+        offset = f"%r{offset_dim_of[d]}" if d in offset_dim_of else "%c0"
+        body.append(f"%at{d} = arith.addi {start}, {offset} : index")
+
+    dynamic = ", ".join(extents[d] for d in range(result.rank) if result.is_dynamic_dim(d))
+    loops = ", ".join(f"d{d}" for d in range(result.rank))
+    kinds = ", ".join(['"parallel"'] * result.rank)
+    at_source = ", ".join(f"%at{d}" for d in range(source.rank))
+    element = _get_element(op.result).lstrip("u")
+    return f"""
+        {" ".join(head)}
+        %empty = tensor.empty({dynamic}) : {_drop_sign(result)}
+        %result = linalg.generic
+            {{indexing_maps = [affine_map<({loops}) -> ({loops})>], iterator_types = [{kinds}]}}
+            outs(%empty : {_drop_sign(result)}) {{
+        ^bb0(%unused: {element}):
+          {" ".join(body)}
+          %element = tensor.extract %in0[{at_source}] : {_drop_sign(source)}
+          linalg.yield %element : {element}
+        }} -> {_drop_sign(result)}"""
+
+
+class _Scalarizer:
+    """Rewrites lowered code on tensors of rank 0 as scalar ops, or raises LookupError."""
+
+    def __init__(self, module: Any) -> None:
+        self.lines: list[str] = []
+        self._functions = {
+            op.attributes["sym_name"].value: op
+            for op in _list_ops(module)
+            if op.name == "func.func"
+        }
+        self._open: list[Any] = []
+
+    def run(self, block: Any, arguments: list[str], outer: dict[Any, str]) -> list[str]:
+        """Returns the names of what the block yields."""
+        if block in self._open:
+            raise LookupError("it is recursive")
+        self._open.append(block)
+        names = outer | dict(zip(block.arguments, arguments, strict=True))
+        *body, terminator = block.operations
+        for op in body:
+            names |= zip(op.results, self._translate(op.operation, names), strict=True)
+        self._open.pop()
+        return [self._get(value, names) for value in terminator.operands]
+
+    def _get(self, value: Any, names: dict[Any, str]) -> str:
+        if value not in names and _get_producer(value) in ("arith.constant", _MOVES[0]):
+            return self._translate(value.owner.operation, names)[0]
+        return names[value]
+
+    def _translate(self, op: Any, names: dict[Any, str]) -> list[str]:
+        if any(getattr(value.type, "rank", 0) for value in (*op.operands, *op.results)):
+            raise LookupError("it holds a tensor")
+        operands = [self._get(value, names) for value in op.operands]
+        if op.name in _MOVES or op.name == "tensor.empty":
+            return operands or ["%undefined"]
+        if op.name == "linalg.generic":
+            return self.run(op.regions[0].blocks[0], operands, names)
+        if op.name == "func.call":
+            callee = self._functions[op.attributes["callee"].value]
+            return self.run(callee.regions[0].blocks[0], operands, {})
+        if not op.name.startswith(("arith.", "math.")) or len(op.results) != 1:
+            raise LookupError(op.name)
+
+        def spell(thing: object) -> str:
+            return re.sub(r"(?:tensor|dense)<([^<>]*)>", r"\1", str(thing))
+
+        attributes = ", ".join(
+            f"{key} = {spell(value).replace('true : i1', 'true').replace('false : i1', 'false')}"
+            for key, value in _get_attributes(op).items()
+        )
+        types = ", ".join(spell(value.type) for value in op.operands)
+        name = f"%v{len(self.lines)}"
+        call = f'"{op.name}"({", ".join(operands)}) {{{attributes}}}'
+        self.lines.append(f"{name} = {call} : ({types}) -> {spell(op.result.type)}")
+        return [name]
+
+
+def _write_combiner(op: Any, module: Any, element: str) -> list[str] | None:
+    """The lines that compute %new from %old, %update and %hit."""
+    scalarizer = _Scalarizer(module)
+    try:
+        (combined,) = scalarizer.run(op.regions[0].blocks[0], ["%old", "%update"], {})
+    except LookupError:
+        return None
+    last = "".join(line for line in scalarizer.lines if line.startswith(f"{combined} "))
+    if add := re.search(r'"arith\.(add[fi])"\((%old, %update|%update, %old)\)', last):
+        # Written as a sum, it can be taken in parallel.
+        return [
+            f"%zero = arith.constant {'-0.0' if add[1] == 'addf' else '0'} : {element}",
+            f"%term = arith.select %hit, %update, %zero : {element}",
+            f"%new = arith.{add[1]} %old, %term : {element}",
+        ]
+    return [*scalarizer.lines, f"%new = arith.select %hit, {combined}, %old : {element}"]
+
+
+def _write_scatter(op: Any, module: Any) -> str | None:
+    """Each element of the result looks through all updates for its own.
+
+    The loops are the result's dimensions %r0, %r1, ... and then the updates' %s0, %s1, ...
     """
     from jax.extend.mlir.dialects import stablehlo
 
     if len(op.results) != 1 or not all(value.type.has_static_shape for value in op.operands):
         return None
     result, indices, updates = (value.type for value in op.operands)
-    combiner = _write_combiner(op, str(result.element_type))
-    if not combiner or "ui" in f"{result}{indices}":
+    # The region may compute in a wider type than the operands have.
+    if _get_element(op.regions[0].blocks[0].arguments[0]) != _get_element(op.operands[0]):
+        return None
+    element = _get_element(op.result).lstrip("u")
+    combiner = _write_combiner(op, module, element)
+    if not combiner:
         return None
     dims = stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"])
     collapsed = {*dims.inserted_window_dims, *dims.input_batching_dims}
@@ -327,8 +618,7 @@ def _write_scatter(op: Any, symbol: str) -> str | None:
             at = [f"%s{i}" if i in scattered else f"%column{d}" for i in range(indices.rank)]
             body += [
                 f"%column{d} = arith.constant {column} : index",
-                f"%raw{d} = tensor.extract %indices[{', '.join(at)}] : {indices}",
-                f"%start{d} = arith.index_cast %raw{d} : {indices.element_type} to index",
+                *_write_start(f"%start{d}", op.operands[1], at),
             ]
         elif d in dims.input_batching_dims:
             batch = dims.scatter_indices_batching_dims[dims.input_batching_dims.index(d)]
@@ -352,7 +642,7 @@ def _write_scatter(op: Any, symbol: str) -> str | None:
         at.insert(update_dim, f"%w{d}")
     body += [
         f"%hit = arith.andi {hit}, %true : i1",
-        f"%update = tensor.extract %updates[{', '.join(at)}] : {updates}",
+        f"%update = tensor.extract %in2[{', '.join(at)}] : {_drop_sign(updates)}",
         *combiner,
     ]
 
@@ -364,19 +654,14 @@ def _write_scatter(op: Any, symbol: str) -> str | None:
     kinds = ", ".join('"parallel"' if loop in results else '"reduction"' for loop in loops)
     lines = "\n".join(body)
     return f"""
-      func.func private @{symbol}(%input: {result}, %indices: {indices}, %updates: {updates})
-          -> {result} {{
-        %c0 = arith.constant 0 : index
         %true = arith.constant true
         %result = linalg.generic
             {{indexing_maps = [{extents}, {write_map(results)}], iterator_types = [{kinds}]}}
-            ins(%indices : {indices}) outs(%input : {result}) {{
-        ^bb0(%unused: {indices.element_type}, %old: {result.element_type}):
+            ins(%in1 : {_drop_sign(indices)}) outs(%in0 : {_drop_sign(result)}) {{
+        ^bb0(%unused: {_get_element(op.operands[1]).lstrip("u")}, %old: {element}):
           {lines}
-          linalg.yield %new : {result.element_type}
-        }} -> {result}
-        return %result : {result}
-      }}"""
+          linalg.yield %new : {element}
+        }} -> {_drop_sign(result)}"""
 
 
 def _main(name: str) -> int:

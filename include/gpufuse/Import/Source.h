@@ -35,6 +35,9 @@ void registerInputDialects(mlir::DialectRegistry &registry);
 std::unique_ptr<llvm::MemoryBuffer> readSource(llvm::StringRef path,
                                                mlir::MLIRContext &context);
 
+/// Names the Python whose JAX lowers StableHLO, unless $GPUFUSE_PYTHON does.
+void setPython(llvm::StringRef path);
+
 /// Turns an export into something that MLIR's parser accepts: it drops a byte
 /// order mark, respells older linalg in place and has JAX lower StableHLO.
 /// Null on failure.
