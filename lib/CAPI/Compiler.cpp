@@ -4,6 +4,7 @@
 
 #include "Boundary.h"
 #include "gpufuse/Compiler/Compiler.h"
+#include "gpufuse/Import/Source.h"
 #include "gpufuse/Support/Status.h"
 
 using namespace gpufuse;
@@ -59,6 +60,8 @@ GpufuseError *gpufuseCompile(const GpufuseCompilation *compilation,
     return error;
   return gpufuseProgramDeserialize(bytes.data(), bytes.size(), driver, program);
 }
+
+void gpufuseSetPython(const char *path) { setPython(path ? path : ""); }
 
 GpufuseError *gpufuseExplain(const GpufuseCompilation *compilation,
                              GpufuseFormat format, GpufuseBuffer *report) {

@@ -4,8 +4,10 @@
 
 #include "Boundary.h"
 #include "Tensors.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "gpufuse/Runtime/Device.h"
+#include "gpufuse/Runtime/Simulation.h"
 #include "gpufuse/Support/Status.h"
 
 #include <algorithm>
@@ -34,6 +36,16 @@ public:
     return {arguments.data(), arguments.size(), results.data(), results.size()};
   }
 
+  /// Calls `body` with the executable, and with a simulator that can run it.
+  template <typename Body>
+  absl::Status use(Body body) const {
+    GPUFUSE_ASSIGN_OR_RETURN(const Executable *ready, getExecutable());
+    GPUFUSE_ASSIGN_OR_RETURN(auto card,
+                             simulateFor(ready->getDriver(), *program));
+    return body(*ready);
+  }
+
+private:
   /// Opens the driver on first use.
   absl::StatusOr<const Executable *> getExecutable() const {
     if (const Executable *ready = published.load(std::memory_order_acquire))
@@ -48,7 +60,6 @@ public:
     return executable.get();
   }
 
-private:
   GpufuseTensorSpec describe(const TensorSpec &spec) {
     std::vector<int64_t> &shape = shapes.emplace_back();
     for (const Size &size : spec.shape)
@@ -191,9 +202,9 @@ GpufuseError *gpufuseProgramGetResultShape(const GpufuseProgram *program,
 GpufuseError *gpufuseProgramPrepare(const GpufuseProgram *program, int device) {
   return guard([&]() -> absl::Status {
     GPUFUSE_REQUIRE(program);
-    GPUFUSE_ASSIGN_OR_RETURN(const Executable *executable,
-                             program->getExecutable());
-    return executable->prepare(device).status();
+    return program->use([&](const Executable &executable) {
+      return executable.prepare(device).status();
+    });
   });
 }
 
@@ -208,25 +219,33 @@ GpufuseError *gpufuseProgramGetWorkspaceBytes(const GpufuseProgram *program,
     GPUFUSE_ASSIGN_OR_RETURN(BoundCall bound, bindCall(*call));
     if (bound.isOnHost)
       return absl::OkStatus();
-    GPUFUSE_ASSIGN_OR_RETURN(const Executable *executable,
-                             program->getExecutable());
-    GPUFUSE_ASSIGN_OR_RETURN(*bytes, executable->getWorkspaceBytes(bound.call));
-    return absl::OkStatus();
+    return program->use([&](const Executable &executable) {
+      GPUFUSE_ASSIGN_OR_RETURN(*bytes,
+                               executable.getWorkspaceBytes(bound.call));
+      return absl::OkStatus();
+    });
   });
 }
 
 GpufuseError *gpufuseProgramRun(const GpufuseProgram *program,
                                 const GpufuseCall *call) {
+  return gpufuseProgramRunUntil(program, call, nullptr);
+}
+
+GpufuseError *gpufuseProgramRunUntil(const GpufuseProgram *program,
+                                     const GpufuseCall *call, const int *stop) {
   return guard([&]() -> absl::Status {
     GPUFUSE_REQUIRE(program);
     GPUFUSE_REQUIRE(call);
     GPUFUSE_ASSIGN_OR_RETURN(BoundCall bound, bindCall(*call));
-    GPUFUSE_ASSIGN_OR_RETURN(const Executable *executable,
-                             program->getExecutable());
-    if (bound.isOnHost)
-      return runOnHostTensors(*executable, bound.call);
-    GPUFUSE_RETURN_IF_ERROR(executable->run(bound.call));
-    return call->wait ? waitFor(executable->getDriver(), bound.call)
-                      : absl::OkStatus();
+    return program->use([&](const Executable &executable) {
+      const Driver &driver = executable.getDriver();
+      setStopFlag(driver, stop);
+      absl::Cleanup lift = [&] { setStopFlag(driver, nullptr); };
+      if (bound.isOnHost)
+        return runOnHostTensors(executable, bound.call);
+      GPUFUSE_RETURN_IF_ERROR(executable.run(bound.call));
+      return call->wait ? waitFor(driver, bound.call) : absl::OkStatus();
+    });
   });
 }

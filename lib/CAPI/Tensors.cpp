@@ -166,6 +166,7 @@ absl::Status runOnHostTensors(const Executable &executable, const Call &call) {
   GPUFUSE_RETURN_IF_ERROR(checkResults(signature, call.results, symbols));
   GPUFUSE_RETURN_IF_ERROR(checkHaveData(call.arguments, "argument"));
   GPUFUSE_RETURN_IF_ERROR(checkHaveData(call.results, "result"));
+  GPUFUSE_RETURN_IF_ERROR(checkResultsAreApart(call.results));
 
   std::vector<HostTensor> arguments;
   for (const TensorRef &tensor : call.arguments) {

@@ -2,6 +2,7 @@
 
 #include "gpufuse/Runtime/HostRun.h"
 
+#include "TensorLayout.h"
 #include "gpufuse/Support/Status.h"
 
 #include "absl/strings/str_cat.h"
@@ -21,6 +22,25 @@ gpufuse::solveSymbols(const Signature &signature,
     refs.push_back({.type = tensor.type, .shape = tensor.shape});
   }
   return solveSymbols(signature, refs);
+}
+
+absl::Status gpufuse::checkResultsAreApart(std::span<const TensorRef> results) {
+  std::vector<Footprint> earlier;
+  for (const TensorRef &result : results) {
+    auto refuse = [&](const auto &...words) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("result ", earlier.size(), " ", words...));
+    };
+    // The host copies element by element, so any other layout will do.
+    Footprint footprint = getFootprint(result).value_or(Footprint());
+    if (!footprint.isDense && mayOverlapItself(result))
+      return refuse("has strides that make its elements overlap");
+    for (size_t i = 0; i < earlier.size(); ++i)
+      if (footprint.mayOverlap(earlier[i]))
+        return refuse("overlaps result ", i);
+    earlier.push_back(footprint);
+  }
+  return absl::OkStatus();
 }
 
 void DeviceTensors::add(DeviceBuffer buffer, ElementType type,

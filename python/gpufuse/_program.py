@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -40,6 +42,13 @@ def _to_tuple(out: Array | Sequence[Array]) -> tuple[Any, ...]:
     return tuple(out) if isinstance(out, (tuple, list)) else (out,)
 
 
+@functools.cache
+def _import_tensors() -> Any:
+    from . import _tensors
+
+    return _tensors
+
+
 class Program:
     """Kernels for one function, from `compile`, `tune` or `load`. It is thread-safe."""
 
@@ -73,7 +82,10 @@ class Program:
                 tell which that is, the call uses the default stream and waits for it.
         """
         results = self._allocate(arguments) if out is None else _to_tuple(out)
-        self._native.run(arguments, results, workspace, stream)
+        if "torch" in sys.modules:
+            _import_tensors().run(self._native, arguments, results, workspace, stream)
+        else:
+            self._native.run(arguments, results, workspace, stream)
         return results[0] if len(results) == 1 else results
 
     def _allocate(self, arguments: tuple[Array, ...]) -> tuple[Any, ...]:

@@ -8,6 +8,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+#include <future>
 #include <stdexcept>
 
 namespace nb = nanobind;
@@ -27,6 +29,27 @@ template <typename Function>
 void call(Function function) {
   nb::gil_scoped_release release;
   if (api::Error error = function())
+    throw Failure(error.getMessage());
+}
+
+/// Calls `function` in another thread, so that this one can handle signals. If
+/// a handler raises, as Ctrl-C's does, the function's argument becomes 1.
+template <typename Function>
+void callInterruptibly(Function function) {
+  using namespace std::chrono_literals;
+  int stop = 0;
+  std::future<api::Error> done =
+      std::async(std::launch::async, function, std::cref(stop));
+  auto isDone = [&] {
+    nb::gil_scoped_release release;
+    return done.wait_for(50ms) == std::future_status::ready;
+  };
+  while (!isDone())
+    if (!stop && PyErr_CheckSignals() != 0)
+      std::atomic_ref<int>(stop).store(1);
+  if (stop)
+    throw nb::python_error();
+  if (api::Error error = done.get())
     throw Failure(error.getMessage());
 }
 
@@ -111,7 +134,13 @@ void run(const api::Program &program, const nb::tuple &arguments,
          const nb::tuple &results, nb::handle workspace,
          std::optional<uintptr_t> stream) {
   Arrays arrays(arguments, results, workspace, stream);
-  call([&] { return program.run(arrays.getCall()); });
+  const GpufuseCall &request = arrays.getCall();
+  // Only a run on host arrays waits for its kernels.
+  if (request.numResults > 0 && request.results[0].device.device_type == kDLCPU)
+    callInterruptibly(
+        [&](const int &stop) { return program.runUntil(request, stop); });
+  else
+    call([&] { return program.run(request); });
 }
 
 nb::bytes serialize(const api::Program &program) {
@@ -160,6 +189,10 @@ NB_MODULE(_native, module) {
   // Frameworks keep compiled graphs, and so programs, until the process ends.
   nb::set_leak_warnings(false);
   module.attr("version") = gpufuseGetVersion();
+  if (nb::object python = nb::module_::import_("sys").attr("executable");
+      !python.is_none())
+    gpufuseSetPython(
+        nb::bytes(nb::module_::import_("os").attr("fsencode")(python)).c_str());
   nb::exception<Failure> error(module, "Error", PyExc_RuntimeError);
 
   nb::enum_<GpufuseDriver>(module, "Driver")

@@ -1,5 +1,6 @@
 """gpufuse.compile, load, explain and tune, on arrays of several kinds."""
 
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -142,3 +143,40 @@ def test_tune_fills_a_cache_and_leaves_the_examples_alone(tmp_path):
 def test_importing_loads_no_framework():
     script = "import gpufuse, sys; assert not {'numpy', 'torch', 'jax', 'ray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=BUILD / "python", check=True)
+
+
+def test_overlapping_host_results_are_refused(dense):
+    rows = np.lib.stride_tricks.as_strided(np.empty(32, np.float32), (5, 32), (0, 4))
+    with pytest.raises(gpufuse.Error, match="result 0 has strides that make its elements overlap"):
+        dense(*draw(5), out=rows)
+
+
+def test_the_simulator_becomes_the_card_of_each_program(dense):
+    ampere = gpufuse.compile(DENSE, arch="sm_80", device="sim")
+    for program in (ampere, dense, ampere, dense):
+        np.testing.assert_array_equal(program(*draw(3)), reference(*draw(3)))
+
+
+def test_ctrl_c_ends_a_simulation_and_leaves_the_program_usable(dense):
+    arguments, out = draw(1 << 20), np.full((1 << 20, 32), -1, np.float32)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            dense(*arguments, out=out)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert (out == -1).all(), "it ran to its end"
+    np.testing.assert_array_equal(dense(*draw(3)), reference(*draw(3)))
+
+
+def test_a_long_concatenation_is_joined_in_groups():
+    part, whole = "tensor<1x8xf32>", "tensor<192x8xf32>"
+    names = [f"%a{i}" for i in range(192)]
+    source = f"""func.func @f({", ".join(f"{name}: {part}" for name in names)}) -> {whole} {{
+      %r = tensor.concat dim(0) {", ".join(names)} : ({", ".join([part] * 192)}) -> {whole}
+      return %r : {whole}
+    }}"""
+    assert len(gpufuse.explain(source, json=True)["launches"]) == 4
+    parts = [np.full((1, 8), i, np.float32) for i in range(192)]
+    np.testing.assert_array_equal(gpufuse.compile(source, device="sim")(*parts), np.vstack(parts))

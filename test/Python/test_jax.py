@@ -48,3 +48,67 @@ def test_a_loop_is_refused_with_its_location():
 
     with pytest.raises(gpufuse.Error, match=r"test_jax\.py"):
         gpufuse.compile(power, jnp.ones((8, 8)))
+
+
+def scatters(x):
+    at, unsigned = x[0].at[jnp.array([1, 9])], x[0].astype("uint8").at[jnp.array([0, 2, 0])]
+    return (
+        at.apply(jnp.square),
+        at.apply(lambda v: jnp.maximum(v * 3, 5.0)),
+        at.subtract(2.5),
+        unsigned.max(200),
+        unsigned.apply(lambda v: v // 2 + 130),
+    )
+
+
+def integers(x):
+    unsigned, huge = (x + 200).astype("uint8"), (x - 7.5) * 5000
+    image = unsigned[None, None]
+    return (
+        jnp.dot(unsigned, unsigned, preferred_element_type="int32"),
+        jnp.dot(x > 3, x > 5, preferred_element_type="float32"),
+        jax.lax.conv(image, image[..., :2, :2], (1, 1), "VALID", preferred_element_type="int32"),
+        *(huge.at[0, 0].set(jnp.nan).astype(dtype) for dtype in ("int8", "uint8", "int16")),
+    )
+
+
+def branches_and_empty_axes(x):
+    return (
+        jnp.diagonal(x),
+        jax.lax.switch(7, [jnp.sin, jnp.negative], x),
+        jax.lax.cond(True, jnp.square, jnp.sin, x),
+        jnp.concatenate(jnp.split(x, [4], 1), 1),
+        x[:, :0].prod(1),
+        x[:, :0] @ x[:0],
+        jnp.pad(x[:0], 1, constant_values=3),
+    )
+
+
+@pytest.mark.parametrize("function", [scatters, integers, branches_and_empty_axes])
+def test_ops_that_jaxlib_lowers_badly_or_not_at_all(function):
+    x = jnp.arange(16.0).reshape(4, 4)
+    actual = gpufuse.compile(function, x, device="sim")(x)
+    for ours, theirs in zip(actual, function(x), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_dot_algorithm_rounds_its_factors():
+    def function(x):
+        return [jnp.dot(x, x, precision=name) for name in ("BF16_BF16_F32", "F32_F32_F32")]
+
+    x = jnp.eye(8) * (1 + 2**-10)
+    narrow, wide = gpufuse.compile(function, x, device="sim")(x)
+    assert narrow[0, 0] == 1 and wide[0, 0] == pytest.approx((1 + 2**-10) ** 2, rel=1e-6)
+
+
+def test_slices_under_a_symbolic_batch():
+    def function(x, w):
+        y = x @ w
+        return jnp.concatenate([-y[..., 4:], y[..., :4]], -1), y[:, 1]
+
+    x, w = np.arange(120, dtype="f").reshape(3, 5, 8), np.eye(8, dtype="f")
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 5, 8"), x.dtype)
+    text = jax.export.export(jax.jit(function))(spec, w).mlir_module()
+    # As text, it goes to a child process, which must be this interpreter.
+    for ours, theirs in zip(gpufuse.compile(text, device="sim")(x, w), function(x, w), strict=True):
+        np.testing.assert_array_equal(ours, theirs)

@@ -38,6 +38,10 @@ GPUFUSE_FALLIBLE GpufuseError *
 gpufuseCompile(const GpufuseCompilation *compilation, GpufuseDriver driver,
                GpufuseProgram **program);
 
+/// Names the Python whose JAX lowers StableHLO for this process, unless
+/// $GPUFUSE_PYTHON does. Null or "" restores the search for one.
+GPUFUSE_API void gpufuseSetPython(const char *path);
+
 typedef enum GpufuseFormat {
   GPUFUSE_FORMAT_TEXT = 0,
   GPUFUSE_FORMAT_JSON = 1,

@@ -160,6 +160,12 @@ gpufuseProgramGetWorkspaceBytes(const GpufuseProgram *program,
 GPUFUSE_FALLIBLE GpufuseError *gpufuseProgramRun(const GpufuseProgram *program,
                                                  const GpufuseCall *call);
 
+/// The same, but a run on the simulator fails soon after another thread has set
+/// `*stop` to anything but 0. A GPU cannot be stopped.
+GPUFUSE_FALLIBLE GpufuseError *
+gpufuseProgramRunUntil(const GpufuseProgram *program, const GpufuseCall *call,
+                       const int *stop);
+
 #ifdef __cplusplus
 }
 #endif

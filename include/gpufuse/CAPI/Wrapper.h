@@ -89,6 +89,9 @@ public:
   Error run(const GpufuseCall &call) const {
     return gpufuseProgramRun(get(), &call);
   }
+  Error runUntil(const GpufuseCall &call, const int &stop) const {
+    return gpufuseProgramRunUntil(get(), &call, &stop);
+  }
 
   const GpufuseProgram *get() const { return program.get(); }
 

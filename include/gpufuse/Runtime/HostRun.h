@@ -45,6 +45,9 @@ absl::StatusOr<std::vector<HostTensor>>
 runFromHost(const Executable &executable, std::span<const HostTensor> arguments,
             int device = 0, LaunchObserver *observer = nullptr);
 
+/// Refuses results in host memory whose elements may share an address.
+absl::Status checkResultsAreApart(std::span<const TensorRef> results);
+
 } // namespace gpufuse
 
 #endif // GPUFUSE_RUNTIME_HOSTRUN_H
