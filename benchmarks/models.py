@@ -1,6 +1,7 @@
 """Hugging Face models through torch.compile on the simulator, against eager PyTorch."""
 
 import argparse
+import copy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ TOLERANCE = 1e-4
 
 @dataclass
 class Outcome:
-    #: The largest difference from eager, over the largest value.
+    #: The difference from PyTorch's own answer, as each trial defines it.
     error: float
+    allowed: float
     linear_layers: int
     gemms_taken: int
     #: The kernels of each region, as `gpufuse.explain` lists them.
@@ -61,19 +63,14 @@ MODELS: dict[str, Callable[[], tuple[Any, Any]]] = {
 }
 
 
-def compare(model: Any, tokens: Any, **options: Any) -> Outcome:
+def _summarize(model: Any, reports: list[Any], error: float, allowed: float) -> Outcome:
     import torch
     from transformers.pytorch_utils import Conv1D
 
-    import gpufuse.pytorch
-
-    model.eval()
-    compiled = torch.compile(model, backend="gpufuse", options={"simulate": True, **options})
-    with torch.no_grad(), gpufuse.pytorch.record() as reports:
-        expected, actual = (run(tokens)[0].float() for run in (model, compiled))
     taken = [region for report in reports for region in report.regions if not region.declined]
     return Outcome(
-        error=float((actual - expected).abs().max() / expected.abs().max()),
+        error=error,
+        allowed=allowed,
         linear_layers=sum(isinstance(m, (torch.nn.Linear, Conv1D)) for m in model.modules()),
         gemms_taken=sum(op in GEMMS for region in taken for op in region.ops),
         launches=[region.explain(json=True)["launches"] for region in taken],
@@ -81,28 +78,112 @@ def compare(model: Any, tokens: Any, **options: Any) -> Outcome:
     )
 
 
+def _compile(function: Any, options: dict[str, Any]) -> Any:
+    import torch
+
+    torch.compiler.reset()
+    return torch.compile(function, backend="gpufuse", options={"simulate": True, **options})
+
+
+def compare(model: Any, tokens: Any, **options: Any) -> Outcome:
+    """One forward pass. The error is the largest difference from eager, over the largest value."""
+    import torch
+
+    import gpufuse.pytorch
+
+    model.eval()
+    with torch.no_grad(), gpufuse.pytorch.record() as reports:
+        expected, actual = (run(tokens)[0].float() for run in (model, _compile(model, options)))
+    error = float((actual - expected).abs().max() / expected.abs().max())
+    return _summarize(model, reports, error, TOLERANCE)
+
+
+def train(model: Any, tokens: Any, **options: Any) -> Outcome:
+    """One bf16 step on a padded batch. The error is the worst relative distance of the loss or a
+    gradient from its value in float64. It may be half as large again as eager PyTorch's."""
+    import torch
+
+    import gpufuse.pytorch
+
+    mask = torch.ones_like(tokens)
+    mask[0, -3:] = 0
+    labels = tokens.masked_fill(mask == 0, -100)
+
+    def step(model: Any) -> list[Any]:
+        loss = model(tokens, attention_mask=mask, labels=labels, use_cache=False).loss
+        return [
+            x.double() for x in (loss.detach(), *torch.autograd.grad(loss, [*model.parameters()]))
+        ]
+
+    model.train().bfloat16()
+    exact = step(copy.deepcopy(model).double())
+
+    def measure(results: list[Any]) -> float:
+        distances = [(x - y).norm() / y.norm() for x, y in zip(results, exact, strict=True)]
+        return float(torch.stack(distances).max())
+
+    with gpufuse.pytorch.record() as reports:
+        error = measure(step(_compile(model, options)))
+    return _summarize(model, reports, error, 1.5 * measure(step(model)))
+
+
+def generate(model: Any, tokens: Any, **options: Any) -> Outcome:
+    """Greedy decoding of a batch that is padded on the left. The error is that of the logits, as
+    in `compare`, and is infinite if a token differs."""
+    import torch
+
+    import gpufuse.pytorch
+
+    mask = torch.ones_like(tokens)
+    mask[0, :3] = 0
+
+    def decode() -> Any:
+        wanted = {"output_logits": True, "return_dict_in_generate": True, "pad_token_id": 0}
+        return model.generate(tokens, attention_mask=mask, max_new_tokens=4, **wanted)
+
+    model.eval()
+    expected = decode()
+    model.forward = _compile(model.forward, options)
+    with gpufuse.pytorch.record() as reports:
+        actual = decode()
+    ours, theirs = torch.stack(actual.logits), torch.stack(expected.logits)
+    error = float((ours - theirs).abs().max() / theirs.abs().max())
+    is_same = torch.equal(actual.sequences, expected.sequences)
+    return _summarize(model, reports, error if is_same else float("inf"), TOLERANCE)
+
+
+TRIALS: dict[str, Callable[..., Outcome]] = {
+    **{
+        name: lambda make=make, **options: compare(*make(), **options)
+        for name, make in MODELS.items()
+    },
+    "llama-train": lambda **options: train(*make_llama(), **options),
+    "llama-generate": lambda **options: generate(*make_llama(), **options),
+}
+
+
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(TRIALS))
     parser.add_argument("--no-inductor", action="store_true", help="run the rest eagerly")
     parser.add_argument("--explain", action="store_true", help="say what was taken and left")
     arguments = parser.parse_args(argv)
-    if unknown := set(arguments.models) - set(MODELS):
+    if unknown := set(arguments.models) - set(TRIALS):
         parser.error(f"there is no model {unknown.pop()}")
     sys.path.insert(0, str(BUILD / "python"))
 
     passed = True
-    print("model       linear layers  GEMMs taken  launches  with no GEMM  error (simulated)")
-    for name in arguments.models or MODELS:
-        outcome = compare(*MODELS[name](), inductor=not arguments.no_inductor)
+    print("model           linear layers  GEMMs taken  launches  with no GEMM  error (simulated)")
+    for name in arguments.models or TRIALS:
+        outcome = TRIALS[name](inductor=not arguments.no_inductor)
         launches = [launch for region in outcome.launches for launch in region]
         bare = sum(not launch["contractions"] for launch in launches)
         print(
-            f"{name:12}{outcome.linear_layers:13}{outcome.gemms_taken:13}"
-            f"{len(launches):10}{bare:14}  {outcome.error:.1e}",
+            f"{name:16}{outcome.linear_layers:13}{outcome.gemms_taken:13}"
+            f"{len(launches):10}{bare:14}  {outcome.error:.1e} of {outcome.allowed:.1e} allowed",
             flush=True,
         )
         if arguments.explain:
             print(*outcome.reports, sep="\n")
-        passed &= outcome.error < TOLERANCE and outcome.gemms_taken >= outcome.linear_layers
+        passed &= outcome.error < outcome.allowed and outcome.gemms_taken >= outcome.linear_layers
     return int(not passed)

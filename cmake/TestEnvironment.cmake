@@ -7,6 +7,8 @@ else()
 endif()
 set(GPUFUSE_TEST_PYTHON "${user_cache}/gpufuse-dev/venv/bin/python" CACHE FILEPATH
   "A Python with requirements/test.txt installed, which `./dev test` creates")
+set(GPUFUSE_NEWEST_PYTHON "${user_cache}/gpufuse-dev/newest/bin/python" CACHE FILEPATH
+  "The same with requirements/newest.txt")
 
 # gpufuse_add_pytest(<Name> <pytest arguments>...)
 # Declares a CTest entry that runs pytest in the current source folder. Tests

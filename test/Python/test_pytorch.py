@@ -13,7 +13,7 @@ import gpufuse
 import gpufuse.pytorch
 from benchmarks import models
 from benchmarks.support.paths import ROOT
-from gpufuse.pytorch import _compare, _offload, _region
+from gpufuse.pytorch import _compare, _offload, _private, _region, _shared
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +52,18 @@ def test_programs_take_tensors():
         gpufuse.compile(torch.relu, x)
 
 
+def test_a_program_loses_neither_a_negation_nor_a_gradient():
+    dense = gpufuse.compile(ROOT / "examples/c/dense.mlir", device="sim")
+    x, w, b = torch.ones(4, 64), torch.ones(64, 32), torch.zeros(32)
+    negated = torch.complex(x, -x).conj().imag
+    assert negated.is_neg() and (dense(negated, w, b) == 64).all()
+
+    y = dense(x, w.requires_grad_(), b)
+    assert (y == 64).all()
+    with pytest.raises(gpufuse.Error, match="has no derivative"):
+        (y.sum() + w.sum()).backward()
+
+
 def test_gradients_with_dynamic_shapes(reports):
     eager = nn.Sequential(nn.Linear(24, 40), nn.GELU(), nn.Linear(40, 16))
     model = copy.deepcopy(eager)
@@ -88,6 +100,12 @@ def test_llama_is_fused_between_attention_calls():
     assert outcome.gemms_taken == outcome.linear_layers == 8
     # Norm, Q, K, V and RoPE. Then O, norm, SwiGLU, down, norm and the head.
     assert [[k["contractions"] for k in ks] for ks in outcome.launches] == [[3], [1, 2, 1, 1]]
+
+
+def test_llama_trains_in_bf16():
+    outcome = models.train(*models.make_llama(layers=1, width=128), inductor=False)
+    assert outcome.error < outcome.allowed
+    assert outcome.gemms_taken == 3 * outcome.linear_layers
 
 
 @pytest.mark.parametrize("beta", [0.5, 0])
@@ -150,6 +168,60 @@ def test_a_size_that_no_tensor_has(reports):
     assert taken(reports) == [["aten.mm", "aten.mean"]]
 
 
+@pytest.mark.parametrize("inductor", [False, True])
+def test_any_symbolic_number_is_a_scalar(reports, inductor):
+    def function(x, w, k):
+        y = x @ w
+        return (y + k) / (len(x) - 1) * (1 / len(x)) + (y > k // 2)
+
+    compiled, w = compile(function, dynamic=True, inductor=inductor), torch.randn(16, 8)
+    for rows, k in [(5, 3), (7, -4)]:
+        inputs = torch.randn(rows, 16), w, k
+        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=1e-4, rtol=1e-4)
+    assert count_gemms(reports) == len(reports) and not any(report.left for report in reports)
+
+
+@pytest.mark.parametrize("inductor", [False, True])
+def test_random_ops_keep_their_order(inductor):
+    def function(x, w, v):
+        return nn.functional.dropout(x @ w), nn.functional.dropout(x), x @ v
+
+    inputs = torch.randn(12, 32), torch.randn(32, 24), torch.randn(32, 8)
+    results = []
+    with torch._inductor.config.patch(fallback_random=True):
+        for each in (function, compile(function, inductor=inductor)):
+            torch.manual_seed(1)
+            results.append(each(*inputs))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_gemms_inside_control_flow(reports):
+    @torch.compiler.nested_compile_region
+    def layer(x, w):
+        return torch.relu(x @ w)
+
+    def function(x, w):
+        y = layer(layer(x, w), w)
+        return torch.cond(y.sum() > 0, lambda y: (y @ w).tanh(), torch.sin, [y])
+
+    check(function, torch.randn(8, 16), torch.randn(16, 16) / 4, inductor=True)
+    assert ["aten.mm", "aten.tanh"] in taken(reports) and ["aten.mm", "aten.relu"] in taken(reports)
+
+
+def test_alpha_zero_reads_no_matrix():
+    inputs = torch.ones(8), torch.full((4, 16), torch.inf), torch.ones(16, 8)
+    check(lambda b, x, w: torch.addmm(b, x, w, alpha=0), *inputs)
+
+
+def test_a_missing_private_name_leaves_the_graph_to_pytorch(reports, monkeypatch):
+    monkeypatch.setattr(_private, "missing", [])
+    assert _private._find("torch._inductor:moved", "torch._moved:name") is None
+    with pytest.warns(gpufuse.pytorch.FallbackWarning, match="lacks torch._inductor.moved") as seen:
+        for function in (torch.mm, lambda x, w: (x @ w).relu()):
+            check(function, torch.randn(4, 16), torch.randn(16, 8), inductor=True)
+    assert sum(w.category is gpufuse.pytorch.FallbackWarning for w in seen) == 1 and not reports
+
+
 def test_equal_products_of_dynamic_sizes(reports):
     def function(x, y):
         return x.flatten(0, 1).T @ y.flatten(0, 1) / (x + y).shape[0]
@@ -181,6 +253,32 @@ def test_a_faster_region_is_tuned_and_kept(reports, monkeypatch, tmp_path):
     check(torch.mm, torch.randn(9, 24), torch.randn(24, 16), compare=True, tune=True, cache=cache)
     assert taken(reports) == [["aten.mm"]]
     gpufuse.explain(reports[0].regions[0].mlir, cache=cache, fail_on_miss=True)
+
+
+def test_ranks_that_share_a_cache_take_the_first_ones_decision(reports, monkeypatch, tmp_path):
+    inputs = torch.randn(9, 24), torch.randn(24, 16)
+    for times in ([2.0, 1.0], [1.0, 2.0]):
+        torch._dynamo.reset()
+        _offload._verdicts.clear()
+        monkeypatch.setattr(_compare, "_race", lambda *_, times=times: times)
+        check(torch.mm, *inputs, compare=True, tune=True, cache=tmp_path / "tuned.db")
+    first, second = (report.regions[0].declined for report in reports)
+    assert first == second and "and PyTorch" in first
+
+
+def test_a_torn_record_of_races_is_passed_over(tmp_path):
+    (tmp_path / "cache.races").write_text('{"region": "key", "decl')
+    assert _shared.decide_once(tmp_path / "cache", "key", lambda: "slow") == "slow"
+    assert _shared.decide_once(tmp_path / "cache", "key", lambda: None) == "slow"
+
+
+@pytest.mark.parametrize(("under_graphs", "winner"), [(True, 0), (False, 1)])
+def test_a_race_counts_the_host_only_without_graphs(monkeypatch, under_graphs, winner):
+    slow_to_call, quick_to_call = (lambda: 50e-6), (lambda: 5e-6)
+    monkeypatch.setattr(_compare, "_time_host", lambda function, _: function())
+    monkeypatch.setattr(_compare, "_time_replays", lambda *_: [8e-6, 10e-6])
+    times = _compare._race([slow_to_call, quick_to_call], torch.device("cuda"), under_graphs)
+    assert times.index(min(times)) == winner
 
 
 def test_says_why_it_left_a_gemm(reports):

@@ -61,6 +61,41 @@ def layout(y):
     ]
 
 
+def rarer_functions(y):
+    names = ["atan", "asinh", "cosh", "erfc", "sinh", "isinf", "signbit", "isfinite"]
+    z, small = y * 0.75 + 1, y / 64
+    return [
+        *(getattr(torch, name)(y) for name in names),
+        *(function(small) for function in (torch.acos, torch.asin, torch.atanh, torch.tan)),
+        *(function(y, z) for function in (torch.atan2, torch.copysign, torch.hypot, torch.fmod)),
+        y % -1.5,
+        y // z,
+        torch.div(y, z, rounding_mode="trunc"),
+        torch.addcmul(y, y, z, value=-2),
+        torch.addcdiv(y, y, z, value=3),
+        torch.lerp(y, z, small + 0.5),
+        F.glu(y),
+    ]
+
+
+def rarer_layouts(y):
+    rows = y[:, None]
+    return [
+        torch.mul(*y.view(6, 2, 8).unbind(1)),
+        y.max(1).values,
+        y.min(0, keepdim=True).values,
+        y[:, :3].prod(1),
+        (y > 2).any(1),
+        F.group_norm(y, 4, y[0], y[1]),
+        F.max_pool1d(rows, 2),
+        F.max_pool1d(rows, 3, stride=2, dilation=2),
+        F.avg_pool1d(rows, 3),
+        F.adaptive_avg_pool1d(y, 4),
+        F.pad(y, (1, 2), value=0.5),
+        y.select_scatter(y[:, 0] * 2, 1, -2),
+    ]
+
+
 def check(function, *inputs, **tolerance):
     torch._dynamo.reset()
     options = {"simulate": True, "inductor": False}
@@ -77,7 +112,9 @@ def draw(*shape, dtype=torch.float32):
     return (torch.randint(-2, 3, shape, generator=generator) / 2).to(dtype)
 
 
-@pytest.mark.parametrize("group", [functions, activations, logic, reductions, layout])
+@pytest.mark.parametrize(
+    "group", [functions, activations, logic, reductions, layout, rarer_functions, rarer_layouts]
+)
 def test_ops(group):
     check(lambda x, w: group(x @ w), draw(6, 24), draw(24, 16))
 

@@ -7,27 +7,30 @@ regions out of each, just before Inductor would lower it.
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch._functorch.config
+import torch
 from torch.fx import GraphModule
 
+from . import _private
 from ._offload import offload
+from ._recompute import ban_recomputation
+from ._report import FallbackWarning
 from ._settings import Settings
 
 
 def _compile_with_inductor(
     module: GraphModule, examples: Sequence[Any], settings: Settings
 ) -> Callable[..., Any]:
-    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-
     def compile_graph(graph: GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
         offload(graph, settings, is_backward=kwargs.get("is_backward", False))
-        return compile_fx_inner(graph, inputs, **kwargs)
+        return _private.compile_fx_inner(graph, inputs, **kwargs)
 
-    compiled: Callable[..., Any] = compile_fx(
-        module, examples, inner_compile=compile_graph, config_patches=settings.inductor_options
+    options = _private.add_joint_pass(settings.inductor_options, ban_recomputation)
+    compiled: Callable[..., Any] = _private.compile_fx(
+        module, examples, inner_compile=compile_graph, config_patches=options
     )
     return compiled
 
@@ -35,20 +38,42 @@ def _compile_with_inductor(
 def _compile_without_inductor(
     module: GraphModule, examples: Sequence[Any], settings: Settings
 ) -> Callable[..., Any]:
-    from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
-    from torch._dynamo.backends.common import aot_autograd
-    from torch._inductor.decomposition import select_decomp_table
-
     def compile_graph(graph: GraphModule, inputs: Sequence[Any], is_backward: bool) -> Any:
         offload(graph, settings, is_backward)
-        return make_boxed_func(graph.forward)
+        return _private.make_boxed_func(graph.forward)
 
-    compiled: Callable[..., Any] = aot_autograd(
+    def split(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+        ban_recomputation(joint.graph)
+        return _private.min_cut_rematerialization_partition(joint, *args, **kwargs)
+
+    compiled: Callable[..., Any] = _private.aot_autograd(
         fw_compiler=functools.partial(compile_graph, is_backward=False),
         bw_compiler=functools.partial(compile_graph, is_backward=True),
-        decompositions=select_decomp_table(),
-        partition_fn=min_cut_rematerialization_partition,
+        decompositions=_private.select_decomp_table(),
+        partition_fn=split,
     )(module, examples)
+    return compiled
+
+
+@functools.cache
+def _warn_of_missing_names() -> None:
+    warnings.warn(
+        f"gpufuse leaves every graph to PyTorch, whose release {torch.__version__} lacks"
+        f" {', '.join(_private.missing)}. A newer gpufuse may support it.",
+        FallbackWarning,
+        stacklevel=1,
+    )
+
+
+def _leave_to_pytorch(
+    module: GraphModule, examples: Sequence[Any], mode: str | None, options: Mapping[str, Any]
+) -> Callable[..., Any]:
+    _warn_of_missing_names()
+    needed = _private.inductor_compile, _private.list_mode_options, _private.list_options
+    if None in needed or not (settings := Settings.parse(mode, options)).inductor:
+        compiled: Callable[..., Any] = module.forward
+    else:
+        compiled = _private.inductor_compile(module, examples, settings.inductor_options)
     return compiled
 
 
@@ -60,10 +85,12 @@ def backend(
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """What `torch.compile(backend="gpufuse")` calls."""
+    if _private.missing:
+        return _leave_to_pytorch(module, examples, mode, options or {})
     settings = Settings.parse(mode, options or {})
     compile_rest = _compile_with_inductor if settings.inductor else _compile_without_inductor
     # That cache knows nothing of back ends: a hit would skip us, or give our ops to plain Inductor.
-    with torch._functorch.config.patch(
+    with _private.functorch_config.patch(
         enable_autograd_cache=False, enable_remote_autograd_cache=False
     ):
         return compile_rest(module, examples, settings)

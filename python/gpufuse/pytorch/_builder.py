@@ -34,9 +34,20 @@ class Extent:
     dims: tuple[tuple[int, int], ...]
 
 
+@dataclass(frozen=True)
+class Symbolic:
+    """A number that is known only at run time."""
+
+    dtype: torch.dtype
+    #: What it would be as an extent, if it is an integer.
+    size: Size | None
+    #: Makes it an argument, with no dimensions.
+    load: Callable[[], Value]
+
+
 #: For each dimension of an operand, the loop that indexes it, or None for index 0.
 Indexing = Sequence[int | None]
-Operand = Value | Size | Number
+Operand = Value | Size | Symbolic | Number
 
 
 def _names(values: Sequence[Value]) -> str:
@@ -143,6 +154,14 @@ class Builder:
         ]
         return self._emit("\n  ".join(lines), init.type)
 
+    def _resolve(self, operand: Operand) -> Value | Size | Number:
+        """A number that the arguments' extents give costs no argument of its own."""
+        if not isinstance(operand, Symbolic):
+            return operand
+        if operand.size is not None and self._factorise(operand.size)[0].is_static:
+            return operand.size
+        return operand.load()
+
     def pointwise(
         self,
         result: TensorType,
@@ -150,12 +169,13 @@ class Builder:
         compute: Callable[..., Scalar],
     ) -> Value:
         """Applies `compute` to broadcast operands, each converted to the type beside it."""
-        tensors = [operand for operand, _ in operands if isinstance(operand, Value)]
+        known = [(self._resolve(operand), dtype) for operand, dtype in operands]
+        tensors = [operand for operand, _ in known if isinstance(operand, Value)]
 
         def compute_element(*elements: Scalar) -> Scalar:
             body, loaded = elements[-1].body, iter(elements)
 
-            def convert(operand: Operand, dtype: torch.dtype) -> Scalar:
+            def convert(operand: Value | Size | Number, dtype: torch.dtype) -> Scalar:
                 if isinstance(operand, Value):
                     return next(loaded).to(dtype)
                 if not isinstance(operand, Size):
@@ -164,7 +184,7 @@ class Builder:
                     return body.constant(operand.factor, dtype)
                 return body.from_index(self._spell(operand)).to(dtype)
 
-            return compute(*(convert(*operand) for operand in operands)).to(result.dtype)
+            return compute(*(convert(*operand) for operand in known)).to(result.dtype)
 
         loops = len(result.shape)
         inputs = [(tensor, _broadcast_indexing(tensor.shape, result.shape)) for tensor in tensors]

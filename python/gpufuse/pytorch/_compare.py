@@ -8,15 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.experimental.symbolic_shapes import size_hint
 from torch.fx.node import map_arg
 
+from . import _private
 from ._op import region_op
 from ._region import Region
 from ._settings import Settings
+from ._types import SYMBOLIC_DTYPES
 
 _ROUNDS = 25
 _HOST_CALLS = 5
@@ -26,10 +25,12 @@ _UNKNOWN_SIZE = 1024
 
 
 def _example_size(size: int | torch.SymInt) -> int:
-    return int(size_hint(size, fallback=_UNKNOWN_SIZE))
+    return int(_private.size_hint(size, fallback=_UNKNOWN_SIZE))
 
 
-def _make_input(fake: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+def _make_input(fake: Any, generator: torch.Generator) -> torch.Tensor:
+    if dtype := SYMBOLIC_DTYPES.get(type(fake)):
+        return torch.ones((), dtype=dtype, device=generator.device)
     shape, strides = ([_example_size(n) for n in sizes] for sizes in (fake.shape, fake.stride()))
     length = 1 + sum(max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True))
     data = torch.randn(length, generator=generator, device=generator.device)
@@ -42,6 +43,8 @@ def _interpret(region: Region, *inputs: torch.Tensor) -> list[torch.Tensor]:
     def evaluate(node: Node) -> Any:
         if isinstance(node.meta["val"], (int, torch.SymInt)):
             return _example_size(node.meta["val"])
+        if type(node.meta["val"]) in SYMBOLIC_DTYPES:
+            return 1
         if node not in values:
             args, kwargs = map_arg((node.args, node.kwargs), evaluate)
             values[node] = node.target(*args, **kwargs)
@@ -107,14 +110,14 @@ def _race(
 def time_both(region: Region, key: str, settings: Settings) -> tuple[float, float]:
     """Seconds for our kernels and for PyTorch's, at the sizes of the first call."""
     device = region.device
-    with unset_fake_temporarily(), torch._guards.tracing(None), torch.no_grad():
+    with _private.unset_fake_temporarily(), _private.tracing(None), torch.no_grad():
         # A generator of our own leaves the model's random numbers as they would have been.
         generator = torch.Generator(device)
         inputs = [_make_input(port.node.meta["val"], generator) for port in region.inputs]
-        theirs = make_fx(lambda *inputs: _interpret(region, *inputs))(*inputs)
+        theirs = _private.make_fx(lambda *inputs: _interpret(region, *inputs))(*inputs)
         if settings.inductor:
             options = {**settings.inductor_options, "triton.cudagraphs": False}
-            theirs = torch._inductor.compile(theirs, inputs, options)
+            theirs = _private.inductor_compile(theirs, inputs, options)
 
         arguments = [x.permute(port.order) for x, port in zip(inputs, region.inputs, strict=True)]
         arguments += [

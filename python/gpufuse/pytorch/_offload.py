@@ -13,7 +13,7 @@ from .._compile import compile, tune
 from .._native import Error, version
 from .._options import Options, spell
 from .._program import Device, Program
-from . import _compare
+from . import _compare, _private
 from ._lowering import Role
 from ._op import REGIONS, CompiledRegion
 from ._partition import partition
@@ -23,6 +23,8 @@ from ._rewrite import replace_regions
 from ._settings import Settings
 from ._shared import decide_once
 from ._types import UnsupportedError
+
+_CONTROL_FLOW = ("invoke_subgraph", "cond", "while_loop")
 
 #: For each region seen, why it was declined, or None. Equal layers compile and warn only once.
 _verdicts: dict[str, str | None] = {}
@@ -82,8 +84,22 @@ def _build(region: Region, key: str, options: Options, settings: Settings) -> st
     return loss
 
 
+def _find_bodies(module: GraphModule) -> list[GraphModule]:
+    """The graphs that control flow calls. Those of other ops become parts of Triton kernels."""
+    bodies = [
+        module.get_submodule(operand.target)
+        for node in module.graph.nodes
+        if _private.is_higher_order(node) and _name(node) in _CONTROL_FLOW
+        for operand in node.all_input_nodes
+        if operand.op == "get_attr" and isinstance(getattr(module, operand.target, 0), GraphModule)
+    ]
+    return list(dict.fromkeys(bodies))
+
+
 def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
     """Replaces each region that is worth taking with a call of our op."""
+    for body in _find_bodies(module):
+        offload(body, settings, is_backward)
     roles, refusals = classify(module.graph, settings.device_type)
     regions = partition(module.graph, roles)
     taken, reports = [], []

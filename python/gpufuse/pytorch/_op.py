@@ -40,7 +40,8 @@ class CompiledRegion:
         # PyTorch's allocator shares the memory between regions, and knows about graph capture.
         size = self.program.workspace_bytes(*inputs)
         workspace = torch.empty(size, dtype=torch.uint8, device=self.device) if size else None
-        self.program(*inputs, out=results, workspace=workspace)
+        # The dispatcher has dealt with gradients and lazy negation.
+        self.program._native.run(tuple(inputs), tuple(results), workspace, None)
         return results
 
 

@@ -11,8 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+import torch
 from torch.fx import Graph, Node
 
+from . import _private
 from ._lowering import Role
 
 #: The nodes that can be translated.
@@ -37,19 +39,32 @@ def consumers(node: Node, roles: Roles) -> Iterator[Node]:
             yield user
 
 
-def _writes_memory(node: Node) -> bool:
-    schema = getattr(node.target, "_schema", None)
-    return node.op == "call_function" and schema is not None and schema.is_mutable
+def _draws_random_numbers(node: Node) -> bool:
+    # So may an op that holds a graph, which has no tags.
+    tags = getattr(node.target, "tags", ())
+    return torch.Tag.nondeterministic_seeded in tags or _private.is_higher_order(node)
+
+
+def list_predecessors(graph: Graph) -> dict[Node, list[Node]]:
+    """What each node must follow: its operands, and if it is random, the last that was."""
+    predecessors: dict[Node, list[Node]] = {}
+    last_random: list[Node] = []
+    for node in graph.nodes:
+        predecessors[node] = node.all_input_nodes
+        if _draws_random_numbers(node):
+            predecessors[node] = [*node.all_input_nodes, *last_random]
+            last_random = [node]
+    return predecessors
 
 
 def _assign_phases(graph: Graph, roles: Roles) -> dict[Node, int]:
     phases: dict[Node, int] = {}
     earliest = 0
-    for node in graph.nodes:
+    for node, predecessors in list_predecessors(graph).items():
         # No region spans a write, so nothing is reordered across one.
-        if _writes_memory(node):
+        if _private.writes_memory(node):
             earliest = max(phases.values(), default=0) + 1
-        phase = max([earliest, *(phases[operand] for operand in node.all_input_nodes)])
+        phase = max([earliest, *(phases[other] for other in predecessors)])
         is_foreign = node not in roles and node.op == "call_function"
         # Work on inputs alone, such as an embedding or a size, can precede every region.
         follows_region = any(p in roles for p in producers(node, roles))

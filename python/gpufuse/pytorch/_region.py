@@ -11,10 +11,11 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from ._builder import Builder, Extent, Value
-from ._lowering import LOWERINGS, Role
+from ._builder import Builder, Extent, Symbolic, Value
+from ._lowering import Role, find_lowering
 from ._partition import Roles, consumers
-from ._types import Size, TensorType, UnsupportedError, invert, memory_order
+from ._scalar import Number
+from ._types import SYMBOLIC_DTYPES, Size, TensorType, UnsupportedError, invert, memory_order
 
 
 def holds_tensors(node: Node) -> bool:
@@ -32,14 +33,33 @@ def _first_tensor(node: Node) -> torch.Tensor:
     return value
 
 
-def _lower(b: Builder, node: Node, get_tensor: Callable[[Node], Any]) -> Any:
+def _find_order(node: Node) -> list[int] | None:
+    tensor = _first_tensor(node)
+    return memory_order(tensor.shape, tensor.stride())
+
+
+def _get_type(node: Node) -> TensorType:
+    """That of the node's first tensor, or of one that could carry its number."""
+    if dtype := SYMBOLIC_DTYPES.get(type(node.meta.get("val"))):
+        return TensorType((), dtype)
+    return TensorType.of(_first_tensor(node))
+
+
+def _lower(b: Builder, node: Node, get_value: Callable[[Node], Any]) -> Any:
     def get_operand(operand: Node) -> Any:
         value = operand.meta.get("val")
-        return Size.of(value) if isinstance(value, (int, torch.SymInt)) else get_tensor(operand)
+        if isinstance(value, Number):
+            return value
+        if type(value) not in SYMBOLIC_DTYPES:
+            return get_value(operand)
+        size = Size.of(value) if isinstance(value, torch.SymInt) else None
+        if size is not None and size.is_static:
+            return size.factor
+        return Symbolic(_get_type(operand).dtype, size, lambda: get_value(operand))
 
-    build = LOWERINGS[node.target].build
-    args, kwargs = map_arg((node.args, node.kwargs), get_operand)
-    return build(b, TensorType.of(_first_tensor(node)), *args, **kwargs)
+    lowering = find_lowering(node)
+    args, kwargs = map_arg(lowering.read(node), get_operand)
+    return lowering.build(b, _get_type(node), *args, **kwargs)
 
 
 def classify(graph: Graph, device_type: str) -> tuple[dict[Node, Role], dict[Node, str]]:
@@ -47,52 +67,49 @@ def classify(graph: Graph, device_type: str) -> tuple[dict[Node, Role], dict[Nod
     roles: dict[Node, Role] = {}
     refusals: dict[Node, str] = {}
     for node in graph.nodes:
-        if node.op != "call_function" or not holds_tensors(node):
-            continue
-        if node.target is operator.getitem:
-            source = node.args[0]
-            if source in roles:
-                is_view = source.target is not torch.ops.aten.var_mean.correction
-                roles[node] = Role.FREE if is_view else Role.COMPUTE
+        if node.op != "call_function" or node.target is operator.getitem or not holds_tensors(node):
             continue
         try:
-            roles[node] = _try_alone(node, device_type)
+            roles |= _try_alone(node, device_type)
         except UnsupportedError as error:
             refusals[node] = str(error)
 
     # Each of these would be a kernel of ours, where Inductor merges them.
     for node in graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
         is_last = node in roles and not any(user in roles for user in consumers(node, roles))
-        if is_last and memory_order(_first_tensor(node.args[0])) is None:
+        if is_last and _find_order(node.args[0]) is None:
             del roles[node]
             refusals[node] = "it only copies a slice or repeats a tensor, for another op"
     return roles, refusals
 
 
-def _try_alone(node: Node, device_type: str) -> Role:
-    if node.target not in LOWERINGS:
-        raise UnsupportedError(
-            "it is not a GEMM, pointwise op, reduction or view that we translate"
-        )
-    b = Builder()
+def _try_alone(node: Node, device_type: str) -> dict[Node, Role]:
+    """The work of an op with several results belongs to the nodes that pick those apart."""
+    role, b = find_lowering(node).role, Builder()
     device = _first_tensor(node).device
     if device.type != device_type:
         raise UnsupportedError(f"it runs on {device.type}, not {device_type}")
 
-    def get_tensor(operand: Node) -> Value:
-        tensor = _first_tensor(operand)
+    def get_value(operand: Node) -> Value:
+        value = operand.meta.get("val")
         # A CUDA op may read a scalar from the host. That is how dynamic floats arrive.
-        if tensor.device != device and not (tensor.is_cpu and tensor.dim() == 0):
-            raise UnsupportedError(f"it reads from {tensor.device} and writes to {device}")
-        return b.argument(TensorType.of(tensor))
+        is_far = isinstance(value, torch.Tensor) and value.device != device
+        if is_far and not (value.is_cpu and value.dim() == 0):
+            raise UnsupportedError(f"it reads from {value.device} and writes to {device}")
+        return b.argument(_get_type(operand))
 
-    _lower(b, node, get_tensor)
-    return LOWERINGS[node.target].role
+    result = _lower(b, node, get_value)
+    if not isinstance(result, list):
+        return {node: role}
+    picks = [user for user in node.users if user.target is operator.getitem and user.users]
+    if any(result[pick.args[1]] is None for pick in picks):
+        raise UnsupportedError("its indices are used")
+    return {node: Role.FREE} | dict.fromkeys(picks, role)
 
 
 @dataclass(frozen=True)
 class Port:
-    """A tensor that enters or leaves a region.
+    """A tensor that enters or leaves a region, or a symbolic number that enters as one.
 
     Kernels see it permuted by `order`, which makes it contiguous. So a transposed weight or the
     output of attention costs no copy, and results have the strides that the graph expects.
@@ -107,8 +124,8 @@ class Region:
     #: The GEMMs and other computation, in graph order.
     members: list[Node]
     inputs: list[Port]
-    #: SymInt inputs of the graph that no tensor input has as an extent. Each becomes the first
-    #: extent of one more argument, with no elements.
+    #: Extents that no tensor input has. Each becomes the first of one more argument, which has no
+    #: elements.
     sizes: list[Node]
     outputs: list[Port]
     #: For each result of the function, its shape and type.
@@ -121,8 +138,11 @@ class Region:
 
     @property
     def host_scalars(self) -> dict[int, torch.dtype]:
-        tensors = enumerate(_first_tensor(port.node) for port in self.inputs)
-        return {position: x.dtype for position, x in tensors if x.device != self.device}
+        return {
+            position: x.dtype
+            for position, x in enumerate(port.node.meta["val"] for port in self.inputs)
+            if isinstance(x, torch.Tensor) and x.device != self.device
+        }
 
 
 class _Translator:
@@ -141,10 +161,9 @@ class _Translator:
         return self._values[node]
 
     def _add_input(self, node: Node) -> Value:
-        tensor = _first_tensor(node)
-        logical = TensorType.of(tensor)
+        logical = _get_type(node)
         # The runtime stages a tensor that no permutation makes contiguous.
-        order = memory_order(tensor) or list(range(tensor.dim()))
+        order = (logical.shape and _find_order(node)) or list(range(len(logical.shape)))
         self._inputs.append(Port(node, order))
         stored = TensorType(tuple(logical.shape[dim] for dim in order), logical.dtype)
         return self._builder.permute(self._builder.argument(stored), invert(order))
@@ -154,16 +173,22 @@ class _Translator:
         outputs = []
         for node in self._members:
             if not inside.issuperset(consumers(node, self._roles)):
-                order = memory_order(_first_tensor(node))
+                order = _find_order(node)
                 if order is None:
                     raise UnsupportedError(f"{node.name} has gaps between its elements")
                 outputs.append(Port(node, order))
         return outputs
 
     def _add_sizes(self) -> list[Node]:
+        operands = [
+            operand
+            for node in self._values
+            if node in self._members or self._roles.get(node) is Role.FREE
+            for operand in node.all_input_nodes
+        ]
         available = {
             Size.of(node.meta["val"]): node
-            for node in self._members[0].graph.find_nodes(op="placeholder")
+            for node in [*operands, *self._members[0].graph.find_nodes(op="placeholder")]
             if isinstance(node.meta.get("val"), torch.SymInt)
         }
         sizes = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 import heapq
 import operator
 from collections.abc import Callable
@@ -11,9 +12,11 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
+from . import _private
 from ._op import region_op
+from ._partition import list_predecessors
 from ._region import Region
-from ._types import invert
+from ._types import SYMBOLIC_DTYPES, invert
 
 aten = torch.ops.aten
 
@@ -34,15 +37,16 @@ def _permute(graph: Graph, node: Node, order: list[int]) -> Node:
 def _move(graph: Graph, node: Node, device: torch.device) -> Node:
     """A scalar from the host is copied by an op of the graph, which Inductor keeps out of its
     CUDA graphs. If our op read it, a replay would use the value at the time of capture."""
-    if node.meta["val"].device == device:
-        return node
-    return _call(graph, torch.ops.prims.device_put.default, node, device, True)
+    value = node.meta["val"]
+    if dtype := SYMBOLIC_DTYPES.get(type(value)):
+        return _call(graph, aten.scalar_tensor.default, node, dtype=dtype, device=device)
+    return node if value.device == device else _call(graph, _private.device_put, node, device, True)
 
 
 def _insert_call(graph: Graph, region: Region, key: str) -> dict[Node, Node]:
     """Returns the node that stands for each output."""
     last = region.members[-1]
-    with last.meta["val"].fake_mode, graph.inserting_before(last.next):
+    with _private.detect_fake_mode([last.meta["val"]]), graph.inserting_before(last.next):
         inputs = [
             _permute(graph, _move(graph, port.node, region.device), port.order)
             for port in region.inputs
@@ -59,18 +63,21 @@ def _insert_call(graph: Graph, region: Region, key: str) -> dict[Node, Node]:
 
 
 def _sort(graph: Graph) -> None:
-    """Delays each node until its inputs are ready, and otherwise keeps the order."""
-    nodes = list(graph.nodes)
-    places = {node: place for place, node in enumerate(nodes)}
-    waiting = {node: len(node.all_input_nodes) for node in nodes}
-    ready = [places[node] for node in nodes if not waiting[node]]
-    output = nodes[-1]
-    while (node := nodes[heapq.heappop(ready)]) is not output:
+    """Delays each node until its predecessors have run, and otherwise keeps the order."""
+    predecessors = list_predecessors(graph)
+    places = {node: place for place, node in enumerate(predecessors)}
+    sorter = graphlib.TopologicalSorter(predecessors)
+    sorter.prepare()
+    output = graph.output_node()
+    ready: list[tuple[int, Node]] = []
+    while True:
+        for node in sorter.get_ready():
+            heapq.heappush(ready, (places[node], node))
+        _, node = heapq.heappop(ready)
+        if node is output:
+            return
         output.prepend(node)
-        for user in node.users:
-            waiting[user] -= 1
-            if not waiting[user]:
-                heapq.heappush(ready, places[user])
+        sorter.done(node)
 
 
 def replace_regions(module: GraphModule, regions: list[tuple[Region, str]]) -> None:

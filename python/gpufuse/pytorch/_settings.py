@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
-import torch._inductor.config
 
 from .._options import Options
+from . import _private
 
 _OWN_OPTIONS = ("simulate", "inductor", "tune", "trials", "compare")
 
@@ -31,13 +31,13 @@ class Settings:
     def parse(mode: str | None, options: Mapping[str, Any]) -> Settings:
         own: dict[str, Any] = {"tune": mode is not None and mode.startswith("max-autotune")}
         compiler = {}
-        inductor = dict(torch._inductor.list_mode_options(mode)) if mode else {}
+        inductor = dict(_private.list_mode_options(mode)) if mode else {}
         for name, value in options.items():
             if name in _OWN_OPTIONS:
                 own[name] = value
             elif name in Options.__annotations__:
                 compiler[name] = value
-            elif name in torch._inductor.list_options():
+            elif name in _private.list_options():
                 inductor[name] = value
             else:
                 known = ", ".join([*_OWN_OPTIONS, *Options.__annotations__])
@@ -54,7 +54,7 @@ class Settings:
 
     @property
     def uses_cuda_graphs(self) -> bool:
-        default = torch._inductor.config.triton.cudagraphs
+        default = _private.inductor_config.triton.cudagraphs
         return self.inductor and bool(self.inductor_options.get("triton.cudagraphs", default))
 
     def options_for(self, device: torch.device) -> Options:

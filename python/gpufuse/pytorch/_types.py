@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import sympy
 import torch
 
+from . import _private
+
 
 class UnsupportedError(Exception):
     """An op or region that stays with PyTorch. The message says why."""
@@ -29,7 +31,7 @@ class Size:
     def of(value: int | torch.SymInt) -> Size:
         if isinstance(value, int):
             return Size(value)
-        expr = value.node.expr
+        expr = _private.get_expression(value)
         size = Size(1)
         for term in sympy.Mul.make_args(sympy.factor(expr) if expr.is_Add else expr):
             base, power = term.as_base_exp()
@@ -99,10 +101,19 @@ class TensorType:
         return f"tensor<{'x'.join([*extents, ELEMENT_NAMES[self.dtype]])}>"
 
 
-def memory_order(tensor: torch.Tensor) -> list[int] | None:
-    """The permutation that makes `tensor` contiguous, if there is one."""
-    shape = [Size.of(extent) for extent in tensor.shape]
-    strides = [Size.of(stride) for stride in tensor.stride()]
+#: The types of the tensors that carry numbers known only at run time.
+SYMBOLIC_DTYPES = {
+    torch.SymInt: torch.int64,
+    torch.SymFloat: torch.float32,
+    torch.SymBool: torch.bool,
+}
+
+
+def memory_order(
+    extents: Iterable[int | torch.SymInt], steps: Iterable[int | torch.SymInt]
+) -> list[int] | None:
+    """The permutation that makes a tensor of this shape and these strides contiguous, if any."""
+    shape, strides = list(map(Size.of, extents)), list(map(Size.of, steps))
     # The stride of a unit dimension means nothing, so it keeps its place.
     places = [dim for dim, size in enumerate(shape) if size != ONE]
     order = list(range(len(shape)))

@@ -1,0 +1,97 @@
+"""Every name of PyTorch's that is private or experimental, and so may move in a release.
+
+One that is not found is None here, and is listed in `missing`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+missing: list[str] = []
+
+
+def _find(*paths: str) -> Any:
+    """Tries each place where a supported release has kept the name."""
+    for path in paths:
+        with contextlib.suppress(ImportError, AttributeError):
+            return pkgutil.resolve_name(path)
+    missing.append(paths[0].replace(":", "."))
+    return None
+
+
+aot_autograd = _find("torch._dynamo.backends.common:aot_autograd")
+functorch_config = _find("torch._functorch.config:")
+make_boxed_func = _find("functorch.compile:make_boxed_func")
+min_cut_rematerialization_partition = _find("functorch.compile:min_cut_rematerialization_partition")
+
+compile_fx = _find("torch._inductor.compile_fx:compile_fx")
+compile_fx_inner = _find("torch._inductor.compile_fx:compile_fx_inner")
+inductor_compile = _find("torch._inductor:compile")
+inductor_config = _find("torch._inductor.config:")
+list_mode_options = _find("torch._inductor:list_mode_options")
+list_options = _find("torch._inductor:list_options")
+select_decomp_table = _find("torch._inductor.decomposition:select_decomp_table")
+# Inductor's decompositions use this module, and do not import it.
+_find("torch._inductor.lowering:")
+
+detect_fake_mode = _find("torch._guards:detect_fake_mode")
+convert_element_type = _find("torch._prims:convert_element_type")
+device_put = _find("torch._prims:device_put")
+make_fx = _find("torch.fx.experimental.proxy_tensor:make_fx")
+size_hint = _find(
+    "torch.fx.experimental.symbolic_shapes:optimization_hint",
+    "torch.fx.experimental.symbolic_shapes:size_hint",
+)
+tracing = _find("torch._guards:tracing")
+unset_fake_temporarily = _find("torch._subclasses.fake_tensor:unset_fake_temporarily")
+
+_CustomGraphPass = _find("torch._inductor.custom_graph_pass:CustomGraphPass")
+_find("torch._inductor.config:joint_custom_post_pass")
+_HigherOrderOperator = _find("torch._ops:HigherOrderOperator")
+_find("torch.fx.experimental.sym_node:SymNode.expr")
+_find("torch:ops.aten.add_.Tensor._schema.is_mutable")
+
+
+def get_expression(value: torch.SymInt) -> Any:
+    """As SymPy has it."""
+    return value.node.expr
+
+
+def is_higher_order(node: Node) -> bool:
+    return isinstance(node.target, _HigherOrderOperator)
+
+
+def writes_memory(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return node.op == "call_function" and schema is not None and schema.is_mutable
+
+
+def keep_rounding(node: Node) -> None:
+    """If Inductor computes the node, its readers see what it stores."""
+    if getattr(node.meta.get("val"), "dtype", None) in (torch.float16, torch.bfloat16):
+        node.meta["low_precision_pointwise_barrier"] = True
+
+
+def add_joint_pass(options: dict[str, Any], run: Callable[[Graph], None]) -> dict[str, Any]:
+    """Inductor's options, with a pass after the user's own, just before it splits the graph."""
+    name = "joint_custom_post_pass"
+    theirs = options.get(name, getattr(inductor_config, name)) or []
+    passes = list(theirs) if isinstance(theirs, (list, tuple)) else [theirs]
+
+    def run_all(_: object, graph: Graph) -> None:
+        for each in [*passes, run]:
+            each(graph)
+
+    def identify(_: object) -> object:
+        """For Inductor's cache, which None turns off."""
+        identities = [each.uuid() if hasattr(each, "uuid") else None for each in passes]
+        return repr(["gpufuse", *identities]) if all(identities) else None
+
+    kind = type("JointPass", (_CustomGraphPass,), {"__call__": run_all, "uuid": identify})
+    return {**options, name: kind()}
