@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import re
 import sys
 from typing import Any
@@ -38,6 +39,10 @@ _FOREIGN_DIALECTS = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "shape.")
 _DISGUISE = "gpufuse_unlowered."
 
 _CONTRACTIONS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
+_SCALAR_REGIONS = tuple(
+    f"stablehlo.{name}" for name in ("map", "reduce", "reduce_window", "scatter")
+)
+_DEEPEST_CALL = 8
 # On tensors of rank 0, these only change how a value is held.
 _MOVES = ("builtin.unrealized_conversion_cast", "tensor.extract", "tensor.from_elements")
 
@@ -64,6 +69,7 @@ def lower(source: str | bytes, name: str = "<stablehlo>") -> str:
         context.allow_unregistered_dialects = True
         try:
             module = _parse(source, context)
+            _inline_nested_calls(module)
             for op in _list_ops(module):
                 _prepare(op)
             passmanager.PassManager.parse(_PIPELINE).run(module.operation)
@@ -74,7 +80,18 @@ def lower(source: str | bytes, name: str = "<stablehlo>") -> str:
             _finish(op)
         text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
         quoted_name = str(ir.StringAttr.get(name.encode(errors="surrogateescape")))
+    text = re.sub(r'dense<"0x(\w+)"> : tensor<((?:\d+x)+)i1>', _pack_bits, str(text))
     return str(text).replace('"' + _DISGUISE, '"').replace('loc("-":', f"loc({quoted_name}:")
+
+
+def _pack_bits(constant: re.Match[str]) -> str:
+    """Newer releases of MLIR than 22 print a byte for each boolean."""
+    data = bytes.fromhex(constant[1])
+    if len(data) != math.prod(map(int, constant[2].split("x")[:-1])):
+        return constant[0]
+    starts = range(0, len(data), 8)
+    packed = bytes(sum(bool(x) << i for i, x in enumerate(data[s : s + 8])) for s in starts)
+    return f'dense<"0x{packed.hex()}"> : tensor<{constant[2]}i1>'
 
 
 def _parse(source: str | bytes, context: Any) -> Any:
@@ -151,6 +168,30 @@ def _inline(op: Any, region: Any) -> None:
     _forward(op, list(terminator.operands))
 
 
+def _inline_nested_calls(module: Any) -> None:
+    """A region becomes scalar code, and so can hold no call of a function on tensors."""
+    from jax.extend.mlir import ir
+
+    ops = _list_ops(module)
+    functions = {op.attributes["sym_name"].value: op for op in ops if op.name == "func.func"}
+    for _ in range(_DEEPEST_CALL):
+        calls = [op for op in ops if op.name == "func.call" and op.parent.name in _SCALAR_REGIONS]
+        if not calls:
+            return
+        for call in calls:
+            callee = functions[call.attributes["callee"].value]
+            if len(callee.regions[0].blocks) != 1:
+                return
+            copy = callee.clone(ip=ir.InsertionPoint(module.body)).operation
+            for argument, value in zip(
+                copy.regions[0].blocks[0].arguments, call.operands, strict=True
+            ):
+                argument.replace_all_uses_with(value)
+            _inline(call, copy.regions[0])
+            copy.erase()
+        ops = _list_ops(module)
+
+
 def _get_producer(value: Any) -> str:
     return str(getattr(value.owner, "name", ""))
 
@@ -174,6 +215,8 @@ def _prepare(op: Any) -> None:
         _forward(op, values)
     elif op.name in _CONTRACTIONS:
         _convert_factors(op)
+    elif op.name == "stablehlo.multiply":
+        _select_by_mask(op)
     elif op.name == "stablehlo.convert":
         _saturate(op)
     elif op.name in ("stablehlo.case", "stablehlo.if"):
@@ -278,6 +321,20 @@ def _convert_factors(op: Any) -> None:
             op.operands[position] = _create_cast(op, factor, str(precision))
         elif element != wide and (element.startswith("ui") or element == "i1"):
             op.operands[position] = _create_cast(op, factor, wide)
+
+
+def _select_by_mask(op: Any) -> None:
+    """XLA multiplies by a boolean with a select, so that a masked infinity gives 0 and no NaN."""
+    if not _is_float(op.result) or not op.result.type.has_static_shape:
+        return
+    for mask, value in itertools.permutations(op.operands):
+        if (
+            _get_producer(mask) == "stablehlo.convert"
+            and _get_element(mask.owner.operands[0]) == "i1"
+        ):
+            operands = mask.owner.operands[0], value, _create_constant(op, value.type, 0.0)
+            _forward(op, [_create(op, "stablehlo.select", value.type, *operands)])
+            return
 
 
 def _saturate(op: Any) -> None:
@@ -386,7 +443,7 @@ def _lower_indexing(module: Any) -> None:
     writers = {"stablehlo.scatter": _write_scatter, "stablehlo.dynamic_gather": _write_gather}
     for number, op in enumerate([op for op in _list_ops(module) if op.name in writers]):
         symbol = f"gpufuse_indexing{number}"
-        if text := _wrap(op, symbol, writers[op.name](op, module)):
+        if text := _wrap(op, symbol, writers[op.name](op)):
             function = ir.Operation.parse(text)
             module.body.append(function)
             with contextlib.suppress(AttributeError):
@@ -436,7 +493,7 @@ def _write_start(name: str, indices: Any, at: list[str]) -> list[str]:
     ]
 
 
-def _write_gather(op: Any, module: Any) -> str:
+def _write_gather(op: Any) -> str:
     """Each element of the result, at %r0, %r1, ..., reads its own."""
     from jax.extend.mlir.dialects import stablehlo
 
@@ -512,25 +569,15 @@ def _write_gather(op: Any, module: Any) -> str:
 class _Scalarizer:
     """Rewrites lowered code on tensors of rank 0 as scalar ops, or raises LookupError."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self) -> None:
         self.lines: list[str] = []
-        self._functions = {
-            op.attributes["sym_name"].value: op
-            for op in _list_ops(module)
-            if op.name == "func.func"
-        }
-        self._open: list[Any] = []
 
     def run(self, block: Any, arguments: list[str], outer: dict[Any, str]) -> list[str]:
         """Returns the names of what the block yields."""
-        if block in self._open:
-            raise LookupError("it is recursive")
-        self._open.append(block)
         names = outer | dict(zip(block.arguments, arguments, strict=True))
         *body, terminator = block.operations
         for op in body:
             names |= zip(op.results, self._translate(op.operation, names), strict=True)
-        self._open.pop()
         return [self._get(value, names) for value in terminator.operands]
 
     def _get(self, value: Any, names: dict[Any, str]) -> str:
@@ -546,9 +593,6 @@ class _Scalarizer:
             return operands or ["%undefined"]
         if op.name == "linalg.generic":
             return self.run(op.regions[0].blocks[0], operands, names)
-        if op.name == "func.call":
-            callee = self._functions[op.attributes["callee"].value]
-            return self.run(callee.regions[0].blocks[0], operands, {})
         if not op.name.startswith(("arith.", "math.")) or len(op.results) != 1:
             raise LookupError(op.name)
 
@@ -566,9 +610,9 @@ class _Scalarizer:
         return [name]
 
 
-def _write_combiner(op: Any, module: Any, element: str) -> list[str] | None:
+def _write_combiner(op: Any, element: str) -> list[str] | None:
     """The lines that compute %new from %old, %update and %hit."""
-    scalarizer = _Scalarizer(module)
+    scalarizer = _Scalarizer()
     try:
         (combined,) = scalarizer.run(op.regions[0].blocks[0], ["%old", "%update"], {})
     except LookupError:
@@ -584,7 +628,7 @@ def _write_combiner(op: Any, module: Any, element: str) -> list[str] | None:
     return [*scalarizer.lines, f"%new = arith.select %hit, {combined}, %old : {element}"]
 
 
-def _write_scatter(op: Any, module: Any) -> str | None:
+def _write_scatter(op: Any) -> str | None:
     """Each element of the result looks through all updates for its own.
 
     The loops are the result's dimensions %r0, %r1, ... and then the updates' %s0, %s1, ...
@@ -598,7 +642,7 @@ def _write_scatter(op: Any, module: Any) -> str | None:
     if _get_element(op.regions[0].blocks[0].arguments[0]) != _get_element(op.operands[0]):
         return None
     element = _get_element(op.result).lstrip("u")
-    combiner = _write_combiner(op, module, element)
+    combiner = _write_combiner(op, element)
     if not combiner:
         return None
     dims = stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"])

@@ -66,6 +66,7 @@ def integers(x):
     image = unsigned[None, None]
     return (
         jnp.dot(unsigned, unsigned, preferred_element_type="int32"),
+        jnp.log(x) * (x > 0) > -1,
         jnp.dot(x > 3, x > 5, preferred_element_type="float32"),
         jax.lax.conv(image, image[..., :2, :2], (1, 1), "VALID", preferred_element_type="int32"),
         *(huge.at[0, 0].set(jnp.nan).astype(dtype) for dtype in ("int8", "uint8", "int16")),
@@ -90,6 +91,16 @@ def test_ops_that_jaxlib_lowers_badly_or_not_at_all(function):
     actual = gpufuse.compile(function, x, device="sim")(x)
     for ours, theirs in zip(actual, function(x), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_boolean_constant_and_a_call_in_a_region():
+    mask = np.arange(15 * 15).reshape(15, 15) % 7 < 3
+
+    def function(x):
+        return jnp.where(mask, jax.lax.reduce(x, -jnp.inf, jnp.logaddexp, [1]), 0)
+
+    x = jnp.arange(60.0).reshape(15, 4) / 9
+    np.testing.assert_allclose(gpufuse.compile(function, x, device="sim")(x), function(x), 1e-5)
 
 
 def test_a_dot_algorithm_rounds_its_factors():

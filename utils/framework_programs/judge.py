@@ -11,6 +11,8 @@ ROUNDOFFS = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-24}
 #: How many times the framework's error ours may be.
 SLACK = 8
 NUDGES = 4
+#: A result this small is 0 but for the roundings of float64.
+CANCELLED = 1e-12
 
 
 def _nudge(program: Program, seed: int) -> dict[str, Array]:
@@ -41,7 +43,9 @@ def _compare(ours: Array, exact: Array, theirs: list[Array], unit: float) -> str
     for rows in groups:
         chosen = (is_sound.T & rows).T
         error, *others = (_measure(y[chosen] - exact[chosen]) for y in (ours, *theirs))
-        allowed = SLACK * max(*others, unit * _measure(exact[chosen]), 2**-126)
+        size = _measure(exact[chosen])
+        # Terms that cancel exactly in the framework may leave their roundings with us.
+        allowed = SLACK * max(*others, unit * (size if size > CANCELLED else 1))
         if error > allowed:
             return f"the error is {error:.3g}, where {allowed:.3g} is allowed"
     return None
