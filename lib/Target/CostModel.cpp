@@ -85,7 +85,9 @@ TileCycles Evaluation::timeGemmTile() const {
   double busy = overlap(tensor, step.sharedBytes / card.sharedBytesPerCycle,
                         step.loadBytes / card.portBytesPerCycle);
   // A warp uses only its own scheduler's tensor core.
-  double alone = std::max(busy, tensor * kSchedulers / demand.mainLoopWarps) +
+  double chain =
+      tensor + step.promotionCycles / getIssueEfficiency(kSchedulers);
+  double alone = std::max(busy, chain * kSchedulers / demand.mainLoopWarps) +
                  card.stepCycles;
   // A stage is in flight, then in use, then free to be filled again.
   double ring = (latency + demand.heldStages * alone) / demand.stages;

@@ -134,8 +134,10 @@ Demand::Step GemmCounter::countStep() const {
   if (kernel.hasPrologue)
     step.issueCycles += tileM * tileK * config.warpsN *
                         (getScalarCycles(kernel.prologueCost) + 1 / kLanes);
-  step.issueSlots =
-      step.issueCycles + kLoopInstructions * getTileWarps() / kSchedulers;
+  if (block.usesWgmma && width == 1)
+    step.promotionCycles = tileM * tileN / kLanes;
+  step.issueSlots = step.issueCycles + step.promotionCycles +
+                    kLoopInstructions * getTileWarps() / kSchedulers;
   if (!block.usesWgmma)
     step.issueCycles =
         std::max(step.issueCycles, step.tensorCycles * gpu.tensorFlopsPerCycle /

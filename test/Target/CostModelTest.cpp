@@ -92,6 +92,12 @@ TEST(CostModel, HeavyEpiloguesTakePingPong) {
   EXPECT_EQ(kH100.findBest(kernel)->config.schedule, Schedule::PingPong);
 }
 
+TEST(CostModel, Fp8NeedsTwoWarpgroupsOnATile) {
+  KernelSummary kernel = getPlainGemm(ElementType::F8E4M3, 8192, 8192, 4096);
+  CostModel model(getDefaultGpu(Arch::Sm90a));
+  EXPECT_EQ(model.findBest(kernel)->config.schedule, Schedule::Cooperative);
+}
+
 TEST(CostModel, OneWaveIsCutToFillTheSms) {
   EXPECT_EQ(kH100.findBest(getGemm(256, 7168, 7168))->config.tileN, 112);
 }

@@ -23,6 +23,10 @@ struct Demand {
     /// step issues.
     double issueCycles = 0;
     double issueSlots = 0;
+    /// Adding the step's sums to the accumulators, as fp8 must. A warp starts
+    /// no product meanwhile, so only another warp can keep its tensor core
+    /// busy.
+    double promotionCycles = 0;
     double sharedBytes = 0;
     /// Into the SM.
     double loadBytes = 0;
