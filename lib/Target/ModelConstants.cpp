@@ -1,6 +1,7 @@
 //===- ModelConstants.cpp - Each card's rates -----------------------------===//
 
 #include "gpufuse/Target/CostModel.h"
+#include "gpufuse/Target/PublishedConstants.h"
 
 namespace gpufuse {
 namespace {
@@ -32,12 +33,15 @@ struct Fit {
   ModelConstants constants;
 };
 
-constexpr Fit kFits[] = {
+constexpr std::initializer_list<Fit> kPublished = {
 #include "FittedConstants.inc"
 };
+constexpr std::initializer_list<Fit> kMeasured = {
+#include "MeasuredConstants.inc"
+};
 
-const Fit *findFit(const Gpu &gpu) {
-  for (const Fit &fit : kFits)
+const Fit *findFit(std::initializer_list<Fit> fits, const Gpu &gpu) {
+  for (const Fit &fit : fits)
     if (fit.gpu == gpu.name)
       return &fit;
   return nullptr;
@@ -69,10 +73,18 @@ ModelConstants getNominalConstants() {
           .memoryOverlap = 4};
 }
 
-CostModel::CostModel(const Gpu &gpu)
-    : gpu(&gpu), constants(isFitted(gpu) ? findFit(gpu)->constants
-                                         : getNominalConstants()) {}
+ModelConstants getPublishedConstants(const Gpu &gpu) {
+  const Fit *fit = findFit(kPublished, gpu);
+  return fit ? fit->constants : getNominalConstants();
+}
 
-bool CostModel::isFitted(const Gpu &gpu) { return findFit(gpu) != nullptr; }
+CostModel::CostModel(const Gpu &gpu) : gpu(&gpu) {
+  const Fit *measured = findFit(kMeasured, gpu);
+  constants = measured ? measured->constants : getPublishedConstants(gpu);
+}
+
+bool CostModel::isFitted(const Gpu &gpu) {
+  return findFit(kMeasured, gpu) || findFit(kPublished, gpu);
+}
 
 } // namespace gpufuse
