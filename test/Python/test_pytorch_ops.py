@@ -82,7 +82,9 @@ def rarer_layouts(y):
     rows = y[:, None]
     return [
         torch.mul(*y.view(6, 2, 8).unbind(1)),
-        y.max(1).values,
+        *y.max(1),
+        y.argmin(0),
+        y.view(6, 4, 4).log().argmax(1, keepdim=True),
         y.min(0, keepdim=True).values,
         y[:, :3].prod(1),
         (y > 2).any(1),

@@ -12,7 +12,7 @@ import torch
 
 from .._builder import Builder, Operand, Value
 from .._scalar import Scalar
-from .._types import TensorType, UnsupportedError, product
+from .._types import ONE, TensorType, UnsupportedError, product
 from .pointwise import arithmetic, subtract
 from .table import Role, lowers
 
@@ -47,9 +47,50 @@ lowers(Role.COMPUTE, "sum sum.dim_IntList")(_sum)
 lowers(Role.COMPUTE, "max amax")(_maximum)
 lowers(Role.COMPUTE, "min amin")(_minimum)
 lowers(Role.COMPUTE, "prod prod.dim_int")(functools.partial(_reduce, 1.0, operator.mul))
-# These also give indices, and so are taken only where nothing reads those.
-lowers(Role.COMPUTE, "max.dim")(lambda *args, **kwargs: [_maximum(*args, **kwargs), None])
-lowers(Role.COMPUTE, "min.dim")(lambda *args, **kwargs: [_minimum(*args, **kwargs), None])
+
+
+def _find_extreme(
+    reduce: Callable[..., Value],
+    b: Builder,
+    result: TensorType,
+    x: Value,
+    dim: int | None = None,
+    keepdim: bool = False,
+) -> list[Value | None]:
+    """The value, and the first place that holds it or a NaN. Places are counted in f32."""
+    if dim is None:
+        raise UnsupportedError("it counts places in a flattened tensor")
+    (dim,) = _reduced_dims(x, dim)
+    kept = (*x.shape[:dim], ONE, *x.shape[dim + 1 :])
+    extreme, length = reduce(b, TensorType(kept, x.dtype), x, dim), x.shape[dim]
+    if not length.is_static or length.factor > 2**24:
+        return [b.reshape(extreme, result.shape), None]
+
+    def mark(x: Scalar, extreme: Scalar, place: Scalar) -> Scalar:
+        is_hit = x.compare("eq", extreme) | x.compare("ne", x)
+        return is_hit.select(place, place.like(length.factor - 1))
+
+    places = b.iota(TensorType((length,), torch.float32), 0, 1)
+    places = b.reshape(places, (length, *[ONE] * (len(x.shape) - dim - 1)))
+    operands = [(x, x.dtype), (extreme, x.dtype), (places, torch.float32)]
+    marks = b.pointwise(TensorType(x.shape, torch.float32), operands, mark)
+    first = _minimum(b, TensorType(result.shape, torch.float32), marks, dim)
+    return [
+        b.reshape(extreme, result.shape),
+        b.convert(first, TensorType(result.shape, torch.int64)),
+    ]
+
+
+def _find_place(*args: Any, **kwargs: Any) -> Value:
+    place = _find_extreme(*args, **kwargs)[1]
+    if place is None:
+        raise UnsupportedError("its axis is dynamic or too long")
+    return place
+
+
+for _name, _extreme in (("max", _maximum), ("min", _minimum)):
+    lowers(Role.COMPUTE, f"{_name}.dim")(functools.partial(_find_extreme, _extreme))
+    lowers(Role.COMPUTE, f"arg{_name}")(functools.partial(_find_place, _extreme))
 
 
 @lowers(Role.COMPUTE, "any any.dim any.dims")
