@@ -8,6 +8,7 @@ from .frameworks import Framework
 from .generator import DIFFERENTIATED, Array, Program
 
 ROUNDOFFS = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-24}
+LARGEST = {"bfloat16": 3.39e38, "float16": 65504.0, "float32": 3.41e38}
 #: How many times the framework's error ours may be.
 SLACK = 8
 NUDGES = 4
@@ -30,9 +31,12 @@ def _measure(values: Array) -> float:
     return largest and largest * float(np.sqrt(np.mean((values / largest) ** 2)))
 
 
-def _compare(ours: Array, exact: Array, theirs: list[Array], unit: float) -> str | None:
+def _compare(ours: Array, exact: Array, theirs: list[Array], dtype: str) -> str | None:
+    unit = ROUNDOFFS[dtype]
     # Where the framework itself overflows or divides by zero, there is no one right answer.
     is_sound = np.isfinite([exact, *theirs]).all(0)
+    # An answer past the range of its type rightly rounds to infinity.
+    is_sound &= ~((np.abs(exact) > LARGEST[dtype]) & (ours == np.copysign(np.inf, exact)))
     if count := np.count_nonzero(~np.isfinite(ours[is_sound])):
         return f"{count} elements are not finite"
     is_nan = np.isnan([exact, *theirs]).all(0)
@@ -56,5 +60,5 @@ def find_faults(program: Program, create: Callable[[Program, str], Framework]) -
     exact = create(program, "float64").run(program.inputs)
     theirs = [narrow.run(program.inputs), *(narrow.run(_nudge(program, i)) for i in range(NUDGES))]
     for i, ours in enumerate(narrow.run(program.inputs, is_fused=True)):
-        if fault := _compare(ours, exact[i], [run[i] for run in theirs], ROUNDOFFS[program.dtype]):
+        if fault := _compare(ours, exact[i], [run[i] for run in theirs], program.dtype):
             yield f"output {i}: {fault}"

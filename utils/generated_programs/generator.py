@@ -305,6 +305,11 @@ class Generator:
         shape[axis] = (Sum(shape[axis], (low + high,)),)
         return self.add("pad", [x], shape, (axis, low, high))
 
+    def keep_largest(self, x: int) -> int:
+        """Gives 0 everywhere if `x` has two values."""
+        kept = range(len(self.shape(x)) - 1)
+        return self.map("x0 x1 oeq x0 0 select", x, (self.reduce_to(x, "maximumf", kept), kept))
+
     def start(self) -> int:
         rows = self.dim(ROWS, dynamic=self.chance(0.3))
         if self.chance(0.06):
@@ -348,6 +353,13 @@ class Generator:
         used = {i for node in self.graph.nodes for i in node.inputs}
         self.graph.results = [x for x in values if x not in used or self.chance(0.08)]
         self.graph.non_finite = self.chance(0.1)
+        # The others would overflow f16 as the program is written.
+        extremes = () if self.dtype == "f16" else ("large", "masked")
+        self.graph.data = self.random.choice(
+            ("uniform", "uniform", "tied", "offset", "tiny", *extremes)
+        )
+        if self.shape(values[-1]) and self.chance(0.1):
+            self.graph.results.append(self.keep_largest(values[-1]))
         return self.graph.pruned()
 
 

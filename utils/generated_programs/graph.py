@@ -59,6 +59,8 @@ class Graph:
     sizes: list[int] = field(default_factory=list)
     non_finite: bool = False
     """Whether its inputs hold a NaN and an infinity."""
+    data: str = "uniform"
+    """A key of `runner.DATA`."""
 
     def extent(self, dim: Dim) -> int:
         return math.prod(self._evaluate(factor) for factor in dim)
@@ -91,4 +93,4 @@ class Graph:
             replace(self.nodes[old], inputs=tuple(numbers[i] for i in self.nodes[old].inputs))
             for old in numbers
         ]
-        return Graph(nodes, [numbers[i] for i in self.results], self.sizes, self.non_finite)
+        return replace(self, nodes=nodes, results=[numbers[i] for i in self.results])

@@ -38,9 +38,9 @@ def expand_body(program: str, dtype: str) -> list[str]:
             row = define(f"linalg.index {int(word[-1]) - 1} : index")
             column = define(f"linalg.index {word[-1]} : index")
             stack.append(define(f"arith.cmpi sge, {row}, {column} : index"))
-        elif word in ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "ogt"):
+        elif word in ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "ogt", "oeq"):
             *stack, lhs, rhs = stack
-            op = "cmpf ogt," if word == "ogt" else word
+            op = f"cmpf {word}," if word[0] == "o" else word
             stack.append(define(f"arith.{op} {lhs}, {rhs} : {dtype}"))
         else:
             dialect = "arith" if word == "negf" else "math"

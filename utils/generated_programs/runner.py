@@ -6,6 +6,7 @@ import random
 import re
 import struct
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -43,6 +44,17 @@ ROTATION = [
 ]
 
 
+DATA: dict[str, Callable[[float], float]] = {
+    "uniform": lambda x: x,
+    "tied": round,
+    "offset": lambda x: x / 8 + 3,
+    "tiny": lambda x: x / 1000,
+    "large": lambda x: x * 150,
+    "masked": lambda x: -1e9 if x < -1 else x,
+}
+"""What becomes of a uniform draw between -2 and 2, in every argument but the weights."""
+
+
 def encode(values: list[float], dtype: str) -> bytes:
     if dtype == "i32":
         return struct.pack(f"<{len(values)}i", *(int(abs(value) * 1000) for value in values))
@@ -62,6 +74,8 @@ def draw_inputs(graph: Graph) -> bytes:
         node = graph.nodes[number]
         scale = 0.25 if number in weights else 2
         values = [(2 * draws.random() - 1) * scale for _ in range(graph.elements(node.shape))]
+        if number not in weights and node.dtype != "i32":
+            values = list(map(DATA[graph.data], values))
         if graph.non_finite and position == 0 and values and node.dtype != "i32":
             values[draws.randrange(len(values))] = math.nan
             values[draws.randrange(len(values))] = draws.choice((math.inf, -math.inf))
