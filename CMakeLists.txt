@@ -6,6 +6,7 @@ option(GPUFUSE_BUILD_TESTS "Build the tests and benchmarks" ON)
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(BuildSettings)
 include(Dependencies)
+include(PrecompiledHeaders)
 include(AddGpufuse)
 include(TestEnvironment)
 

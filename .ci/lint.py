@@ -96,7 +96,7 @@ def mypy_checks(files: Sequence[Path], cache: Path) -> Iterator[Check]:
         # A stub stands in for the module beside it.
         sources = [p for p in typed if top_folder(p) == folder]
         sources = [p for p in sources if p.suffix == ".pyi" or p.with_suffix(".pyi") not in typed]
-        importable = [p for p in typed if top_folder(p) in (folder, "python", "benchmarks")]
+        importable = [p for p in typed if top_folder(p) in (folder, "python", "utils")]
         yield Check(
             [PYTHON_TOOLS / "mypy", "--cache-dir", cache / "mypy" / folder, *sources],
             [ROOT / "mypy.ini", ROOT / "requirements/test.txt", *importable],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.support.paths import BUILD, ROOT
+from utils.harness.paths import BUILD, ROOT
 
 FOLDER = BUILD / "benchmarks" / "call"
 ROWS = 2048

@@ -7,7 +7,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from benchmarks.support.paths import BUILD, ROOT
+from utils.harness.paths import BUILD, ROOT
 
 CARDS = ("h100", "h200", "a100")
 CONSTANTS = ROOT / "lib" / "Target" / "FittedConstants.inc"

@@ -15,8 +15,8 @@ from pathlib import Path
 from benchmarks.kit import archive
 from benchmarks.kit.jobs import Record, Results
 from benchmarks.kit.report import OURS, collect_timings, count_problems
-from benchmarks.support.paths import BUILD, ROOT
-from benchmarks.support.table import format_table
+from utils.harness.paths import BUILD, ROOT
+from utils.harness.table import format_table
 
 MEASURED = Path("benchmarks/measured")
 PAGE = Path("docs/benchmarks.md")

@@ -13,15 +13,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.peers import cutlass
-from benchmarks.peers.builds import Build, cpu_seconds
-from benchmarks.peers.triton import TritonGemm
-from benchmarks.support.programs import GemmProgram
-from benchmarks.support.runtime import BoundProgram, gpufuse
-from benchmarks.support.sass import TENSOR_CORE_OPCODES, disassemble
-from benchmarks.support.simulator import GpufuseSimLaunch, Simulator
-from benchmarks.support.table import format_table
-from benchmarks.support.tensors import TensorType, decode, encode, parse_signature
+from utils.harness.programs import GemmProgram
+from utils.harness.runtime import BoundProgram, gpufuse
+from utils.harness.sass import TENSOR_CORE_OPCODES, disassemble
+from utils.harness.simulator import GpufuseSimLaunch, Simulator
+from utils.harness.table import format_table
+from utils.harness.tensors import TensorType, decode, encode, parse_signature
+from utils.peers import cutlass
+from utils.peers.builds import Build, cpu_seconds
+from utils.peers.triton import TritonGemm
 
 SIZE = M, N, K = 512, 512, 1024
 # Few enough that a persistent block takes several tiles.

@@ -8,7 +8,7 @@ import resource
 import subprocess
 import tempfile
 
-from benchmarks.support.paths import GPUFUSE, ROOT
+from utils.harness.paths import GPUFUSE, ROOT
 
 LAYER = ROOT / "benchmarks" / "workloads" / "llama8b_layer_prefill.mlir"
 

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from benchmarks.support.paths import BUILD
+from utils.harness.paths import BUILD
 
 
 def main(argv: list[str]) -> int:

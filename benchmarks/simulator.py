@@ -11,12 +11,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.support.mutants import Program, subjects
-from benchmarks.support.paths import GPUFUSE
-from benchmarks.support.programs import GemmProgram
-from benchmarks.support.runtime import gpufuse
-from benchmarks.support.table import format_table
-from benchmarks.support.tensors import parse_signature
+from utils.harness.mutants import Program, subjects
+from utils.harness.paths import GPUFUSE
+from utils.harness.programs import GemmProgram
+from utils.harness.runtime import gpufuse
+from utils.harness.table import format_table
+from utils.harness.tensors import parse_signature
 
 # For the 1024 x 1024 x 1024 GEMM with checks on.
 TARGET_SECONDS = 10

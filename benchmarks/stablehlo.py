@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from benchmarks.support.paths import BUILD
+from utils.harness.paths import BUILD
 
 CHECK = re.compile(r"stablehlo\.custom_call @check\.(\w+)\((%\S+), (%\S+)\).*: \((\S+), \S+\) ->.*")
 #: Types that docs/input.md does not list.

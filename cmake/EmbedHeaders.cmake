@@ -1,11 +1,11 @@
-# cmake -DFOLDER=<folder> -DOUTPUT=<file.cpp> -P EmbedHeaders.cmake
-# Defines gpufuse::getDeviceHeader over the folder's .cuh files.
+# cmake -DHEADERS=<files> -DOUTPUT=<file.cpp> -P EmbedHeaders.cmake
+# Defines gpufuse::getDeviceHeader over the files.
 
-file(GLOB headers RELATIVE "${FOLDER}" "${FOLDER}/*.cuh")
 set(source "#include \"DeviceHeaders.h\"\n\n")
 string(APPEND source "std::string_view gpufuse::getDeviceHeader(std::string_view name) {\n")
-foreach(header IN LISTS headers)
-  file(READ "${FOLDER}/${header}" text)
+foreach(path IN LISTS HEADERS)
+  cmake_path(GET path FILENAME header)
+  file(READ "${path}" text)
   string(APPEND source "  if (name == \"${header}\")\n    return R\"cuh(${text})cuh\";\n")
 endforeach()
 string(APPEND source "  return {};\n}\n")

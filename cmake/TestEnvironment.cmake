@@ -12,7 +12,7 @@ set(GPUFUSE_NEWEST_PYTHON "${user_cache}/gpufuse-dev/newest/bin/python" CACHE FI
 
 # gpufuse_add_pytest(<Name> <pytest arguments>...)
 # Declares a CTest entry that runs pytest in the current source folder. Tests
-# find the build tree in GPUFUSE_BUILD_DIR, and may import `benchmarks`.
+# find the build tree in GPUFUSE_BUILD_DIR, and may import `utils`.
 function(gpufuse_add_pytest name)
   add_test(NAME ${name}
     COMMAND "${GPUFUSE_TEST_PYTHON}" -m pytest -q -p no:cacheprovider ${ARGN}

@@ -32,16 +32,21 @@ endfunction()
 set(package "${CMAKE_CURRENT_BINARY_DIR}/gpufuse")
 add_extension(gpufuse-python "${package}" NB_STATIC)
 if(SKBUILD)
+  set(component python)
   install(TARGETS gpufuse-python DESTINATION . COMPONENT python)
 else()
   # The GPU kit runs under whichever Python it finds, so its extension has the
   # stable ABI. It leaves the rest to the package nanobind-backend.
   add_extension(gpufuse-python-abi3 "${CMAKE_CURRENT_BINARY_DIR}/abi3"
     BACKEND_MODULE nanobind_backend)
-  install(TARGETS gpufuse-python-abi3 DESTINATION . COMPONENT kit EXCLUDE_FROM_ALL)
+  set(component kit EXCLUDE_FROM_ALL)
+  install(TARGETS gpufuse-python-abi3 DESTINATION . COMPONENT ${component})
 endif()
 
 file(MAKE_DIRECTORY "${package}")
+set(lowering "${PROJECT_SOURCE_DIR}/lib/Import/lower_stablehlo.py")
+file(CREATE_LINK "${lowering}" "${package}/_stablehlo.py" SYMBOLIC)
+install(FILES "${lowering}" RENAME _stablehlo.py DESTINATION . COMPONENT ${component})
 file(GLOB sources CONFIGURE_DEPENDS gpufuse/*.py gpufuse/*.pyi gpufuse/py.typed gpufuse/pytorch)
 foreach(source IN LISTS sources ITEMS "${PROJECT_BINARY_DIR}/bin" "${PROJECT_BINARY_DIR}/lib")
   cmake_path(GET source FILENAME name)

@@ -22,5 +22,6 @@ notice='<!-- Generated from the .td files by utils/generate-reference.sh. -->'
   generate -gen-pass-doc Import/Passes.td
   printf '\n## Fusion\n'
   generate -gen-pass-doc Fusion/Passes.td
-  generate -gen-pass-doc Fusion/LowerToLinalg.td
+  printf '\n## Kernels\n'
+  generate -gen-pass-doc Dialect/Passes.td
 } >"$out/passes.md"

@@ -22,9 +22,9 @@ from benchmarks.kit.jobs import GRACE_S, Record, Results, Runner, Stage, run_her
 from benchmarks.kit.report import count_problems, write_report
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.stages import list_stages
-from benchmarks.support.binding import CallError
-from benchmarks.support.driver import CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
-from benchmarks.support.paths import find_cuda_library
+from utils.harness.binding import CallError
+from utils.harness.driver import CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
+from utils.harness.paths import find_cuda_library
 
 # What it takes to end the last child, and to write the report and the archive.
 WIND_DOWN_S = GRACE_S + 1

@@ -17,13 +17,13 @@ from benchmarks.kit.report import OURS
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.timing import Replay, Timer, summarize
 from benchmarks.kit.workloads import Gemm, Instance
-from benchmarks.peers import cutlass
-from benchmarks.peers.builds import Build
-from benchmarks.support.binding import CallError
-from benchmarks.support.driver import Driver
-from benchmarks.support.paths import ROOT
-from benchmarks.support.runtime import BoundProgram, explain, gpufuse
-from benchmarks.support.tensors import ELEMENT_BYTES, TensorType, decode
+from utils.harness.binding import CallError
+from utils.harness.driver import Driver
+from utils.harness.paths import ROOT
+from utils.harness.runtime import BoundProgram, explain, gpufuse
+from utils.harness.tensors import ELEMENT_BYTES, TensorType, decode
+from utils.peers import cutlass
+from utils.peers.builds import Build
 
 CUTLASS_BUILDS = ROOT / "cutlass"
 # How many elements a sample takes from each end of a result.

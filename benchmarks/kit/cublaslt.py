@@ -10,9 +10,9 @@ from ctypes import c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_
 from typing import Any
 
 from benchmarks.kit.workloads import Gemm
-from benchmarks.support.binding import CallError, Library
-from benchmarks.support.driver import Driver
-from benchmarks.support.paths import find_cuda_library
+from utils.harness.binding import CallError, Library
+from utils.harness.driver import Driver
+from utils.harness.paths import find_cuda_library
 
 SIGNATURES: dict[str, Sequence[Any]] = {
     "cublasLtCreate": [c_void_p],

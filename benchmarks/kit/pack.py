@@ -10,10 +10,16 @@ from pathlib import Path
 
 from benchmarks.kit.contenders import CUTLASS_BUILDS
 from benchmarks.kit.workloads import WORKLOAD_LIST
-from benchmarks.support.paths import BUILD, INSTRUMENTS, ROOT, cache_folder
+from utils.harness.paths import BUILD, INSTRUMENTS, ROOT, cache_folder
 
 SIZE_LIMIT = 40_000_000
-FOLDERS = ("cases", "kit", "peers", "support", "workloads")
+FOLDERS = (
+    "benchmarks/cases",
+    "benchmarks/kit",
+    "benchmarks/workloads",
+    "utils/harness",
+    "utils/peers",
+)
 # The extension needs this package, which has a small binary for each Python.
 NANOBIND_BACKEND = "nanobind-backend==1.0.0"
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
@@ -51,9 +57,9 @@ def lay_out(kit: Path, cutlass_names: list[str] | None) -> None:
         install(component, kit / "build")
     (kit / "build/bin/gpufuse-opt").unlink()
     add_python_package(kit / "build")
-    (kit / INSTRUMENTS.parent.name).mkdir()
+    (kit / INSTRUMENTS.parent.relative_to(ROOT)).mkdir(parents=True)
     shutil.copy(INSTRUMENTS, kit / INSTRUMENTS.relative_to(ROOT))
-    for folder in (Path("benchmarks", name) for name in FOLDERS):
+    for folder in FOLDERS:
         shutil.copytree(ROOT / folder, kit / folder, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "benchmarks/__init__.py", kit / "benchmarks")
     shutil.copy(ROOT / "docs/gpu-kit.md", kit / "README.md")

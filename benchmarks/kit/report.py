@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from benchmarks.kit.jobs import Record, Results
-from benchmarks.support.table import format_table
+from utils.harness.table import format_table
 
 OURS = "gpufuse"
 # PyTorch rounds to 16 bits after every op. A wrong formula or layout is off by about 1.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.support.driver import Driver
-from benchmarks.support.simulator import Simulator
+from utils.harness.driver import Driver
+from utils.harness.simulator import Simulator
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from benchmarks.kit import contenders
 from benchmarks.kit.jobs import Job, Record, Skip, Stage
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.workloads import WORKLOAD_LIST, Instance, instantiate
-from benchmarks.support.families import FAMILIES, Family
-from benchmarks.support.paths import CASES, GPUFUSE, cuda_tool
-from benchmarks.support.programs import GemmProgram
-from benchmarks.support.runtime import gpufuse
+from utils.harness.families import FAMILIES, Family
+from utils.harness.paths import CASES, GPUFUSE, cuda_tool
+from utils.harness.programs import GemmProgram
+from utils.harness.runtime import gpufuse
 
 # Their ratios to cuBLASLt and torch.compile come first.
 HEADLINE_WORKLOADS = (

@@ -6,8 +6,8 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 
-from benchmarks.support.driver import CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, Driver, Launch
-from benchmarks.support.paths import INSTRUMENTS
+from utils.harness.driver import CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, Driver, Launch
+from utils.harness.paths import INSTRUMENTS
 
 # An H100 that has been idle runs at first above its power limit, and a second later makes up for
 # that. Under a steady load, it settles on a clock for each new kernel within 0.1 s.

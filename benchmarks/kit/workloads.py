@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from benchmarks.peers import cutlass
-from benchmarks.peers.cutlass import CutlassGemm
-from benchmarks.support.paths import WORKLOADS
-from benchmarks.support.tensors import TensorType, parse_signature
+from utils.harness.paths import WORKLOADS
+from utils.harness.tensors import TensorType, parse_signature
+from utils.peers import cutlass
+from utils.peers.cutlass import CutlassGemm
 
 Shapes = Sequence[tuple[int, ...]]
 

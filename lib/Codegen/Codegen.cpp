@@ -2,10 +2,10 @@
 
 #include "gpufuse/Codegen/Codegen.h"
 
-#include "Approximate.h"
 #include "KernelBuilder.h"
-#include "Prepare.h"
 
+#include "gpufuse/Dialect/ScalarOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -29,12 +29,22 @@ FailureOr<EmittedKernel> gpufuse::emitKernel(KernelOp kernel,
                                              ArrayRef<Expr> partialCounts) {
   Block operands;
   OwningOpRef<KernelOp> copy = cloneDetached(kernel, operands);
-  if (failed(prepareKernel(*copy)))
+  KernelBuilder builder(*copy, arch, partialCounts);
+  WalkResult checked = copy->walk([&](Operation *op) -> WalkResult {
+    if (!isScalarOp(op))
+      return success();
+    const Spelling *spelling = findSpelling(op);
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    if (!spelling ||
+        (constant && !isa<FloatAttr, IntegerAttr>(constant.getValue())))
+      return LogicalResult(op->emitOpError("has no device code"));
+    if (!spelling->getVariant().empty())
+      builder.include("FastMath.cuh");
+    return success();
+  });
+  if (checked.wasInterrupted())
     return failure();
 
-  KernelBuilder builder(*copy, arch, partialCounts);
-  if (approximateMath(*copy, kernel))
-    builder.include("FastMath.cuh");
   std::string kind = kernel.getLhs() ? emitGemmKernel(builder, summary, config)
                                      : emitRowKernel(builder, summary, config);
   return std::move(builder).finish(kind);

@@ -1,4 +1,4 @@
-//===- DeviceHeaders.h - The files of lib/Codegen/device --------*- C++ -*-===//
+//===- DeviceHeaders.h - The .cuh files, as text ----------------*- C++ -*-===//
 
 #ifndef GPUFUSE_CODEGEN_DEVICEHEADERS_H
 #define GPUFUSE_CODEGEN_DEVICEHEADERS_H

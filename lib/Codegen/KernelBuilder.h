@@ -37,7 +37,7 @@ public:
   /// compiler weighs registers against occupancy itself.
   int minBlocksPerSm = 1;
 
-  /// Adds a file of lib/Codegen/device, such as "Tma.cuh", to the prelude, once
+  /// Adds a device file, such as "Tma.cuh", to the prelude, once
   /// and in the order asked for. Types.cuh, Grid.cuh, Math.cuh and Reduce.cuh
   /// always come first.
   void include(llvm::StringRef header);
@@ -90,7 +90,7 @@ private:
 };
 
 /// The emitters. Each fills `builder` and returns the `kind` for `finish`. The
-/// kernel is a prepared copy (see Prepare.h), so it may be changed.
+/// kernel is a copy, so it may be changed.
 std::string emitGemmKernel(KernelBuilder &builder, const KernelSummary &summary,
                            const KernelConfig &config);
 std::string emitRowKernel(KernelBuilder &builder, const KernelSummary &summary,

@@ -2,132 +2,16 @@
 
 #include "ScalarEmitter.h"
 
-#include "Approximate.h"
 #include "IndexEmitter.h"
 #include "SourceWriter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringMap.h"
 
 #include <charconv>
 
 using namespace gpufuse;
 using namespace mlir;
-
-namespace {
-
-/// How an op's operands enter its C++ expression, and how the result leaves.
-enum class Reading {
-  /// As they are.
-  Plain,
-  /// As float or double. A narrow result is rounded.
-  Float,
-  /// Extended to at least 32 bits. An integer result is truncated.
-  Signed,
-  Unsigned,
-};
-
-struct Spelling {
-  Reading reading;
-  /// $0, $1 and $2 are the operands. $3 is "f" for float and empty for double,
-  /// $4 is the width of the first operand, and $5 is the result's type.
-  const char *format;
-};
-
-} // namespace
-
-/// The ops that are one line of C++.
-static const llvm::StringMap<Spelling> &getSpellings() {
-  using enum Reading;
-  static const llvm::StringMap<Spelling> spellings = {
-      {"arith.select", {Plain, "$0 ? $1 : $2"}},
-      {"arith.bitcast", {Plain, "bitCast<$5>($0)"}},
-
-      {"arith.addf", {Float, "$0 + $1"}},
-      {"arith.subf", {Float, "$0 - $1"}},
-      {"arith.mulf", {Float, "$0 * $1"}},
-      {"arith.divf", {Float, "$0 / $1"}},
-      {"arith.negf", {Float, "-$0"}},
-      {"arith.remf", {Float, "fmod$3($0, $1)"}},
-      {"arith.maximumf", {Float, "maximum($0, $1)"}},
-      {"arith.minimumf", {Float, "minimum($0, $1)"}},
-      {"arith.maxnumf", {Float, "fmax$3($0, $1)"}},
-      {"arith.minnumf", {Float, "fmin$3($0, $1)"}},
-      {"math.absf", {Float, "fabs$3($0)"}},
-      {"math.acos", {Float, "acos$3($0)"}},
-      {"math.acosh", {Float, "acosh$3($0)"}},
-      {"math.asin", {Float, "asin$3($0)"}},
-      {"math.asinh", {Float, "asinh$3($0)"}},
-      {"math.atan", {Float, "atan$3($0)"}},
-      {"math.atan2", {Float, "atan2$3($0, $1)"}},
-      {"math.atanh", {Float, "atanh$3($0)"}},
-      {"math.cbrt", {Float, "cbrt$3($0)"}},
-      {"math.ceil", {Float, "ceil$3($0)"}},
-      {"math.clampf", {Float, "maximum(minimum($0, $2), $1)"}},
-      {"math.copysign", {Float, "copysign$3($0, $1)"}},
-      {"math.cos", {Float, "cos$3($0)"}},
-      {"math.cosh", {Float, "cosh$3($0)"}},
-      {"math.erf", {Float, "erf$3($0)"}},
-      {"math.erfc", {Float, "erfc$3($0)"}},
-      {"math.exp", {Float, "exp$3($0)"}},
-      {"math.exp2", {Float, "exp2$3($0)"}},
-      {"math.expm1", {Float, "expm1$3($0)"}},
-      {"math.floor", {Float, "floor$3($0)"}},
-      {"math.fma", {Float, "fma$3($0, $1, $2)"}},
-      // A float cannot hold the parity of a large exponent.
-      {"math.fpowi", {Float, "pow(double($0), double($1))"}},
-      {"math.isfinite", {Float, "fabs$3($0) < infinity()"}},
-      {"math.isinf", {Float, "fabs$3($0) == infinity()"}},
-      {"math.isnan", {Float, "$0 != $0"}},
-      {"math.log", {Float, "log$3($0)"}},
-      {"math.log10", {Float, "log10$3($0)"}},
-      {"math.log1p", {Float, "log1p$3($0)"}},
-      {"math.log2", {Float, "log2$3($0)"}},
-      {"math.powf", {Float, "pow$3($0, $1)"}},
-      {"math.round", {Float, "round$3($0)"}},
-      {"math.roundeven", {Float, "rint$3($0)"}},
-      {"math.rsqrt", {Float, "rsqrt$3($0)"}},
-      {"math.sin", {Float, "sin$3($0)"}},
-      {"math.sinh", {Float, "sinh$3($0)"}},
-      {"math.sqrt", {Float, "sqrt$3($0)"}},
-      {"math.tan", {Float, "tan$3($0)"}},
-      {"math.tanh", {Float, "tanh$3($0)"}},
-      {"math.trunc", {Float, "trunc$3($0)"}},
-
-      {"arith.addi", {Unsigned, "$0 + $1"}},
-      {"arith.subi", {Unsigned, "$0 - $1"}},
-      {"arith.muli", {Unsigned, "$0 * $1"}},
-      {"arith.divsi", {Signed, "quotient($0, $1)"}},
-      {"arith.divui", {Unsigned, "quotient($0, $1)"}},
-      {"arith.remsi", {Signed, "modulo($0, $1)"}},
-      {"arith.remui", {Unsigned, "modulo($0, $1)"}},
-      {"arith.ceildivsi", {Signed, "ceilQuotient($0, $1)"}},
-      {"arith.ceildivui", {Unsigned, "ceilQuotient($0, $1)"}},
-      {"arith.floordivsi", {Signed, "floorQuotient($0, $1)"}},
-      {"arith.andi", {Plain, "$5($0 & $1)"}},
-      {"arith.ori", {Plain, "$5($0 | $1)"}},
-      {"arith.xori", {Plain, "$5($0 ^ $1)"}},
-      {"arith.shli", {Unsigned, "$0 << $1 % $4"}},
-      {"arith.shrui", {Unsigned, "$0 >> $1 % $4"}},
-      {"arith.shrsi", {Signed, "$0 >> u32($1) % $4"}},
-      {"arith.maxsi", {Signed, "max($0, $1)"}},
-      {"arith.maxui", {Unsigned, "max($0, $1)"}},
-      {"arith.minsi", {Signed, "min($0, $1)"}},
-      {"arith.minui", {Unsigned, "min($0, $1)"}},
-      {"arith.extsi", {Signed, "$0"}},
-      {"arith.extui", {Unsigned, "$0"}},
-      {"arith.trunci", {Signed, "$0"}},
-      {"arith.index_cast", {Signed, "$0"}},
-      {"arith.index_castui", {Unsigned, "$0"}},
-      {"math.absi", {Signed, "$0 < 0 ? 0 - u64($0) : u64($0)"}},
-      {"math.ctlz", {Unsigned, "__clzll($0) - (64 - $4)"}},
-      {"math.cttz", {Unsigned, "$0 == 0 ? $4 : __ffsll($0) - 1"}},
-      {"math.ctpop", {Unsigned, "__popcll($0)"}},
-      {"math.ipowi", {Signed, "integerPower($0, $1)"}},
-  };
-  return spellings;
-}
 
 StringRef gpufuse::getTypeName(ElementType type) {
   switch (type) {
@@ -334,18 +218,18 @@ static bool mustRoundProduct(Operation *op) {
          !op->hasOneUse();
 }
 
-static std::string emitSpelling(Operation *op, Spelling spelling,
-                                ArrayRef<std::string> operands) {
+static std::string emitFormat(Operation *op, Reading reading, StringRef format,
+                              ArrayRef<std::string> operands) {
   Type from = op->getOperand(0).getType(), to = op->getResult(0).getType();
   std::string values[3];
   for (auto [i, type] : llvm::enumerate(op->getOperandTypes()))
-    values[i] = read(operands[i], type, spelling.reading);
+    values[i] = read(operands[i], type, reading);
   std::string text =
-      substitute(spelling.format, values[0], values[1], values[2],
+      substitute(format, values[0], values[1], values[2],
                  from.isF64() ? "" : "f", getWidth(from), getTypeName(to));
-  if (spelling.reading == Reading::Plain)
+  if (reading == Reading::Plain)
     return text;
-  if (spelling.reading != Reading::Float)
+  if (reading != Reading::Float)
     return truncateInteger(text, to);
   if (!isa<FloatType>(to))
     return text;
@@ -357,25 +241,6 @@ static std::string emitSpelling(Operation *op, Spelling spelling,
 // Entry points
 //===----------------------------------------------------------------------===//
 
-bool gpufuse::isScalarOp(Operation *op) {
-  StringRef dialect = op->getName().getDialectNamespace();
-  return dialect == "arith" || dialect == "math";
-}
-
-static bool isIsNormal(Operation *op) {
-  return op->getName().getStringRef() == "math.isnormal";
-}
-
-bool gpufuse::canEmitScalarOp(Operation *op) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return isa<FloatAttr, IntegerAttr>(constant.getValue());
-  return getSpellings().contains(op->getName().getStringRef()) ||
-         isIsNormal(op) ||
-         isa<arith::CmpFOp, arith::CmpIOp, arith::ExtFOp, arith::TruncFOp,
-             arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp,
-             arith::FPToUIOp>(op);
-}
-
 std::string gpufuse::emitScalarOp(Operation *op,
                                   function_ref<std::string(Value)> getOperand) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
@@ -386,11 +251,9 @@ std::string gpufuse::emitScalarOp(Operation *op,
     operands.push_back(parenthesize(getOperand(operand)));
   Type from = op->getOperand(0).getType();
 
-  if (auto function = op->getAttrOfType<StringAttr>(kApproximationAttrName))
-    return substitute(function.getValue(), operands.front(), operands.back());
   if (auto compare = dyn_cast<arith::CmpFOp>(op))
-    return emitSpelling(op, {Reading::Float, getFormat(compare.getPredicate())},
-                        operands);
+    return emitFormat(op, Reading::Float, getFormat(compare.getPredicate()),
+                      operands);
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return emitComparison(compare, operands);
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
@@ -401,22 +264,14 @@ std::string gpufuse::emitScalarOp(Operation *op,
     return emitIntegerToFloat(op, operands[0], Reading::Unsigned);
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
     return emitFloatToInteger(op, operands[0], isa<arith::FPToSIOp>(op));
-  if (isIsNormal(op))
+  if (op->getName().getStringRef() == "math.isnormal")
     return emitIsNormal(operands[0], cast<FloatType>(from));
   if (isa<arith::MulFOp>(op) && mustRoundProduct(op))
-    return emitSpelling(op,
-                        {Reading::Float, from.isF64() ? "__dmul_rn($0, $1)"
-                                                      : "__fmul_rn($0, $1)"},
-                        operands);
-  return emitSpelling(op, getSpellings().at(op->getName().getStringRef()),
+    return emitFormat(op, Reading::Float,
+                      from.isF64() ? "__dmul_rn($0, $1)" : "__fmul_rn($0, $1)",
                       operands);
-}
-
-Value gpufuse::getUnrounded(Value value) {
-  auto op = value.getDefiningOp<arith::TruncFOp>();
-  if (!op || !op.getIn().getType().isF32() || getRoundingName(op))
-    return nullptr;
-  return op.getIn();
+  const Spelling &spelling = *findSpelling(op);
+  return emitFormat(op, spelling.reading, spelling.format, operands);
 }
 
 std::string gpufuse::getMonoidName(ReduceKind kind, Type type) {

@@ -9,7 +9,7 @@
 #ifndef GPUFUSE_CODEGEN_SCALAREMITTER_H
 #define GPUFUSE_CODEGEN_SCALAREMITTER_H
 
-#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/ScalarOps.h"
 
 #include <string>
 
@@ -21,20 +21,11 @@ llvm::StringRef getTypeName(ElementType type);
 /// Takes a scalar type, or a tensor type for its elements.
 llvm::StringRef getTypeName(mlir::Type type);
 
-/// Whether `op` is an `arith` or `math` op, constants included. In a prepared
-/// kernel, each of those has one result and `emitScalarOp` takes it.
-bool isScalarOp(mlir::Operation *op);
-bool canEmitScalarOp(mlir::Operation *op);
-
-/// The expression for the result of `op`. `getOperand` gives a name, call or
-/// subscript for each operand.
+/// The expression for the result of an op that has a spelling. `getOperand`
+/// gives a name, call or subscript for each operand.
 std::string
 emitScalarOp(mlir::Operation *op,
              llvm::function_ref<std::string(mlir::Value)> getOperand);
-
-/// If `value` is an `f32` rounded to a narrower float, returns that `f32`, and
-/// otherwise null. A store can then round two at once, with `pack<T>`.
-mlir::Value getUnrounded(mlir::Value value);
 
 /// The monoid in device/Reduce.cuh, such as "Sum<float>" or "Moments".
 std::string getMonoidName(ReduceKind kind, mlir::Type type);

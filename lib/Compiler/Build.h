@@ -9,7 +9,7 @@ namespace gpufuse {
 
 struct GuardedPlan {
   FusedPlan plan;
-  /// As `Plan::applies`.
+  /// As `LaunchPlan::applies`.
   Expr applies;
 };
 

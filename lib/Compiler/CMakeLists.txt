@@ -3,7 +3,7 @@ gpufuse_add_layer(Compiler
           CudaLibraries.cpp Dims.cpp
           Distributions.cpp Draft.cpp Explain.cpp Explanation.cpp FusedPlan.cpp
           KernelCompiler.cpp KernelProgram.cpp Nvrtc.cpp Options.cpp
-          Pipeline.cpp PlanChoices.cpp Planner.cpp ProgramBuilder.cpp
+          Pipeline.cpp PlanChoices.cpp Configurator.cpp ProgramBuilder.cpp
           Session.cpp Sizes.cpp Source.cpp
   LAYERS Support Target Runtime TuningCache Dialect Reference Import Fusion
          Codegen

@@ -2,8 +2,8 @@
 
 #include "Check.h"
 
-#include "Planner.h"
-#include "gpufuse/Fusion/LowerToLinalg.h"
+#include "Configurator.h"
+#include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Reference/Check.h"
 
 using namespace gpufuse;

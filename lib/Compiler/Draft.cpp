@@ -5,6 +5,7 @@
 #include "PlanState.h"
 #include "gpufuse/Support/Status.h"
 #include "gpufuse/Target/CostModel.h"
+#include "gpufuse/Target/MainLoop.h"
 
 using namespace gpufuse;
 using namespace mlir;
@@ -15,8 +16,9 @@ static constexpr size_t kMaxAttempts = 5;
 Draft Draft::get(const FusedPlan &plan) {
   const FusedPlan::State &state = plan.getState();
   Draft draft = {state.gpu, state.symbols};
-  for (auto [op, planned] : llvm::zip_equal(state.ops, plan.getKernels()))
-    draft.kernels.push_back({op, planned});
+  for (auto [op, settled, planned] :
+       llvm::zip_equal(state.ops, state.settledOps, plan.getKernels()))
+    draft.kernels.push_back({op, settled, planned});
   return draft;
 }
 
@@ -27,8 +29,8 @@ LogicalResult Draft::emit() {
     for (Value input : kernel.op.getInputs())
       counts.push_back(partialCounts.lookup(input));
     FailureOr<EmittedKernel> emitted =
-        emitKernel(kernel.op, kernel.planned.summary, kernel.planned.config,
-                   gpu->arch, counts);
+        emitKernel(kernel.settled, kernel.planned.summary,
+                   kernel.planned.config, gpu->arch, counts);
     if (failed(emitted))
       return failure();
     kernel.emitted = std::move(*emitted);
@@ -78,8 +80,8 @@ std::optional<RankedConfig> Retries::findNext(const PlannedKernel &planned,
   // The closest relatives of a configuration that spills tend to spill too, so
   // from the third attempt on, each thread must hold less.
   auto getLoad = [](const KernelConfig &config) {
-    return 1.0 * config.tileM * config.tileN / std::max(config.warps, 1) *
-           config.blocksPerSm * (config.schedule == Schedule::PingPong ? 2 : 1);
+    return 1.0 * config.tileM * config.tileN / getWarpsPerTile(config) *
+           config.blocksPerSm;
   };
   std::optional<RankedConfig> untried;
   for (const RankedConfig &candidate : *ranking) {

@@ -9,7 +9,7 @@
 namespace gpufuse {
 
 struct DraftKernel {
-  KernelOp op;
+  KernelOp op, settled;
   PlannedKernel planned;
   EmittedKernel emitted;
   const CompiledKernel *compiled = nullptr;

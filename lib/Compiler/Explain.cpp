@@ -25,7 +25,7 @@ static Explanation::Totals getTotals(const FusedPlan &plan) {
 }
 
 /// The workspace of a run on the plan's card, with dense and aligned tensors.
-static int64_t getWorkspaceBytes(const Draft &draft, const Plan &plan) {
+static int64_t getWorkspaceBytes(const Draft &draft, const LaunchPlan &plan) {
   const Gpu &gpu = *draft.gpu;
   std::vector<int64_t> clusters;
   for (const DraftKernel &kernel : draft.kernels) {
@@ -76,7 +76,7 @@ static absl::StatusOr<Explanation> describe(const FusedPlan &plan) {
   if (failed(draft.emit()))
     return session.getError();
   func::FuncOp function = state.fused.function;
-  Plan launches = getPlan(draft, getBoundary(function));
+  LaunchPlan launches = getPlan(draft, getBoundary(function));
 
   Explanation explanation = {.function = state.source.getName(),
                              .signature = getSignatureOf(function),

@@ -29,7 +29,8 @@ absl::StatusOr<FusedPlan> FusedPlan::create(const Source &source,
   plan.kernels = std::move(planned->kernels);
   plan.state = std::make_shared<State>(
       State{source, options, &gpu, std::move(values), std::move(fused),
-            std::move(planned->choices), std::move(planned->ops)});
+            std::move(planned->choices), std::move(planned->settled),
+            std::move(planned->ops), std::move(planned->settledOps)});
   return plan;
 }
 

@@ -85,7 +85,7 @@ static Expr fixSymbols(const Expr &expr, std::span<const int64_t> symbols) {
 }
 
 /// Makes a plan static at its typical sizes.
-static void fixSymbols(Plan &plan) {
+static void fixSymbols(LaunchPlan &plan) {
   std::vector<int64_t> symbols = std::exchange(plan.typicalSymbols, {});
   auto fix = [&](Expr &expr) { expr = fixSymbols(expr, symbols); };
   llvm::for_each(plan.temporaryBytes, fix);

@@ -2,7 +2,7 @@
 
 #include "gpufuse/Compiler/Pipeline.h"
 
-#include "Planner.h"
+#include "Configurator.h"
 #include "Sizes.h"
 #include "gpufuse/Fusion/Fusion.h"
 #include "gpufuse/Import/Import.h"

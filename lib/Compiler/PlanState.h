@@ -3,7 +3,7 @@
 #ifndef GPUFUSE_LIB_COMPILER_PLANSTATE_H
 #define GPUFUSE_LIB_COMPILER_PLANSTATE_H
 
-#include "Planner.h"
+#include "Configurator.h"
 #include "SourceState.h"
 
 namespace gpufuse {
@@ -16,7 +16,9 @@ struct FusedPlan::State {
   std::vector<int64_t> symbols;
   OwnedFunction fused;
   std::vector<FusionChoice> choices;
-  std::vector<KernelOp> ops;
+  /// As in PlannedFunction.
+  mlir::OwningOpRef<mlir::func::FuncOp> settled;
+  std::vector<KernelOp> ops, settledOps;
 };
 
 } // namespace gpufuse

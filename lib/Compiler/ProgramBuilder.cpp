@@ -119,8 +119,8 @@ static Expr getResultBytes(const DraftKernel &kernel, OpResult result) {
          Size(getByteWidth(*getStorageType(result.getType())));
 }
 
-Plan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
-  Plan plan = {.typicalSymbols = draft.symbols};
+LaunchPlan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
+  LaunchPlan plan = {.typicalSymbols = draft.symbols};
   for (const DraftKernel &kernel : draft.kernels) {
     Launch launch = {.description = kernel.emitted.launch,
                      .info = getInfo(kernel, *draft.gpu)};
@@ -203,7 +203,8 @@ LogicalResult ProgramBuilder::addPlan(const Draft &draft, BufferMap buffers,
         return failure();
 
   Variant &variant = getVariant(*draft.gpu);
-  Plan &plan = variant.plans.emplace_back(getPlan(draft, std::move(buffers)));
+  LaunchPlan &plan =
+      variant.plans.emplace_back(getPlan(draft, std::move(buffers)));
   plan.applies = applies;
   for (auto [launch, kernel] : llvm::zip_equal(plan.launches, draft.kernels)) {
     auto [known, isNew] =

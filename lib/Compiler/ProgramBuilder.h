@@ -17,7 +17,7 @@ BufferMap getBoundary(mlir::func::FuncOp function);
 /// Lists an emitted draft's launches, with no binaries. Kernel results that
 /// `buffers` lacks become temporaries. Any other operand that it lacks stands
 /// as argument 0, which is enough to lay out the workspace.
-Plan getPlan(const Draft &draft, BufferMap buffers);
+LaunchPlan getPlan(const Draft &draft, BufferMap buffers);
 
 /// Refuses a fused function that still has work outside its kernels.
 mlir::LogicalResult checkOnlyKernels(mlir::func::FuncOp function);

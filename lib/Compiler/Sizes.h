@@ -20,7 +20,7 @@ Signature getSignatureOf(mlir::func::FuncOp function);
 
 /// A range of sizes that shares one plan.
 struct Bucket {
-  /// As `Plan::applies`.
+  /// As `LaunchPlan::applies`.
   Expr applies;
   std::vector<int64_t> typicalSymbols;
 };

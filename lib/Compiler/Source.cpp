@@ -1,7 +1,7 @@
 //===- Source.cpp - An input program, parsed and imported -----------------===//
 
 #include "gpufuse/Import/Source.h"
-#include "Planner.h"
+#include "Configurator.h"
 #include "Sizes.h"
 #include "SourceState.h"
 #include "gpufuse/Fusion/Fusion.h"

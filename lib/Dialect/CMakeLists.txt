@@ -1,6 +1,10 @@
 gpufuse_add_layer(Dialect
-  SOURCES IndexExpr.cpp Indexing.cpp Ops.cpp Shapes.cpp Variance.cpp
-          MatrixAccess.cpp RowDomain.cpp Summary.cpp Verifiers.cpp
+  SOURCES IndexExpr.cpp Indexing.cpp MatrixAccess.cpp Ops.cpp RowDomain.cpp
+          ScalarOps.cpp SectionSchedule.cpp Shapes.cpp Summary.cpp Variance.cpp
+          Verifiers.cpp
+          Transforms/ApproximateMath.cpp Transforms/ExpandMath.cpp
+          Transforms/LoopNest.cpp Transforms/LowerToLinalg.cpp Transforms/Passes.cpp
+          Transforms/Precision.cpp
   LAYERS Support Target
   LINK gpufuse::MLIR)
 
@@ -15,3 +19,5 @@ generate(Enums enum)
 generate(Attrs attrdef -attrdefs-dialect=gpufuse)
 generate(Types typedef -typedefs-dialect=gpufuse)
 generate(Ops op)
+gpufuse_tablegen(GpufuseDialect Dialect/Passes.td Dialect/Passes.h.inc
+  -gen-pass-decls -name Dialect)

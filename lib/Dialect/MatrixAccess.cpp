@@ -2,7 +2,8 @@
 
 #include "gpufuse/Dialect/MatrixAccess.h"
 
-#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/ScalarOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
 
@@ -73,19 +74,59 @@ gpufuse::getStridedView(const IndexExpr &offset, const Domain &domain,
   return view;
 }
 
+Block *gpufuse::getDecoder(Operation *operand) {
+  bool hasOne = operand->getNumRegions() > 0 && !operand->getRegion(0).empty();
+  return hasOne ? &operand->getRegion(0).front() : nullptr;
+}
+
+Type gpufuse::getMultipliedType(Operation *operand) {
+  Block *decoder = getDecoder(operand);
+  return getElementTypeOrSelf(
+      (decoder ? &decoder->back() : operand)->getOperand(0));
+}
+
+/// How many neighbours along `axis` are sure to share an offset. 0 if all do.
+static int64_t getBlock(const IndexExpr &offset, Axis axis) {
+  int64_t block = 0;
+  for (const Term &term : offset.getTerms()) {
+    if (term.nested)
+      block = std::gcd(block, getBlock(*term.nested, axis));
+    else if (term.axis == axis)
+      block = std::gcd(block, term.divisor.getFactor());
+  }
+  return block;
+}
+
+static DecodeSummary summarizeDecoder(Block &decoder, Axis free) {
+  DecodeSummary summary = {*getStorageType(decoder.getArgument(0).getType())};
+  // Each statistic takes an addition.
+  summary.cost.arithmetic = decoder.back().getNumOperands() - 1;
+  for (Operation &op : decoder) {
+    summary.cost += getCost(&op);
+    if (auto load = dyn_cast<LoadOp>(op))
+      summary.scales.push_back({*getStorageType(load.getType()),
+                                getBlock(load.getOffset(), free),
+                                getBlock(load.getOffset(), Axis::Depth)});
+  }
+  return summary;
+}
+
 MatrixAccess::MatrixAccess(Operation *op)
-    : source(op->getOperand(0)), domain(getDomain(op)) {
+    : source(op->getOperand(0)), decode(getDecoder(op)), domain(getDomain(op)) {
   auto lhs = dyn_cast<LhsOp>(op);
   offset = lhs ? lhs.getOffset() : cast<DotOp>(op).getOffset();
+  indices = lhs ? lhs.getIndices() : cast<DotOp>(op).getIndices();
   free = lhs ? Axis::Row : Axis::Column;
-  summary.type = *getStorageType(source.getType());
+  summary.type = *getStorageType(getMultipliedType(op));
+  summary.isIndexed = bool(indices);
+  if (decode)
+    summary.decode = summarizeDecoder(*decode, free);
 
   Size depthStride = *offset.getStride(Axis::Depth);
-  summary.kMajor = depthStride == 1 ||
-                   (depthStride == 0 && *offset.getStride(free) != 1) ||
-                   (lhs && !lhs.getPrologue().empty());
+  summary.kMajor =
+      depthStride == 1 || (depthStride == 0 && *offset.getStride(free) != 1);
 
-  int bytes = getByteWidth(summary.type);
+  int bytes = getByteWidth(summary.getStoredType());
   int64_t alignment = isBroadcast() ? bytes : kTmaAlignment;
   for (const Term &term : offset.getTerms())
     if (term.axis != getInnerAxis())
@@ -100,6 +141,6 @@ bool MatrixAccess::isBroadcast() const {
 
 std::optional<StridedView> MatrixAccess::getView() const {
   // Both axes are single digits, so a box may start anywhere.
-  return getStridedView(offset, domain, getByteWidth(summary.type),
+  return getStridedView(offset, domain, getByteWidth(summary.getStoredType()),
                         {getInnerAxis(), 1}, {getOuterAxis(), 1});
 }

@@ -4,8 +4,9 @@
 
 #include "gpufuse/Dialect/MatrixAccess.h"
 #include "gpufuse/Dialect/RowDomain.h"
+#include "gpufuse/Dialect/ScalarOps.h"
+#include "gpufuse/Dialect/SectionSchedule.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
@@ -15,68 +16,6 @@ using namespace mlir;
 
 /// Bytes are capped here, so that absurd sizes cannot overflow.
 static constexpr double kMaxBytes = 0x1p60;
-
-/// Roughly what code generation makes of an `arith` or `math` op. It is `fast`
-/// if the op may be approximated.
-static ScalarCost getCost(Operation *op, bool fast) {
-  // The cost model prices the ops that cross lanes by their counts.
-  if (isa<GpufuseDialect>(op->getDialect()))
-    return {};
-  auto either = [&](ScalarCost approximate, ScalarCost accurate) {
-    return fast ? approximate : accurate;
-  };
-  ScalarCost cost = llvm::StringSwitch<ScalarCost>(op->getName().stripDialect())
-                        .Cases({"constant", "negf", "absf", "bitcast"}, {0, 0})
-                        // Two roundings share an instruction, and so do many a
-                        // product and sum.
-                        .Case("truncf", {0.5, 0})
-                        .Cases({"addf", "subf", "mulf"}, {0.75, 0})
-                        .Case("divf", either({2, 1}, {9, 1}))
-                        .Cases({"exp", "exp2"}, either({1, 1}, {7, 1}))
-                        .Cases({"sqrt", "rsqrt"}, either({1, 1}, {6, 1}))
-                        .Case("tanh", either({1, 2}, {14, 2}))
-                        .Cases({"erf", "erfc"}, either({7, 1}, {24, 1}))
-                        .Cases({"log", "log2", "log10", "log1p", "expm1"},
-                               either({11, 1}, {26, 0}))
-                        .Cases({"powf", "fpowi"}, {50, 2})
-                        .Cases({"sin", "cos", "tan", "sincos", "remf"}, {40, 1})
-                        .Cases({"asin", "acos", "atan", "atan2", "sinh", "cosh",
-                                "asinh", "acosh", "atanh", "cbrt"},
-                               {28, 2})
-                        .Cases({"divsi", "divui", "remsi", "remui", "ceildivsi",
-                                "ceildivui", "floordivsi", "ipowi"},
-                               {20, 1})
-                        .Cases({"sitofp", "uitofp", "fptosi", "fptoui", "floor",
-                                "ceil", "round", "roundeven", "trunc"},
-                               {0, 1})
-                        .Default({1, 0});
-  // A constant power is almost always a square or a cube.
-  if (cost.arithmetic == 50 && op->getOperand(1).getDefiningOp() &&
-      op->getOperand(1).getDefiningOp()->hasTrait<OpTrait::ConstantLike>())
-    cost = {2, 0};
-  if (op->getNumResults() == 1 && op->getResult(0).getType().isF64())
-    cost.arithmetic *= 4;
-  return cost;
-}
-
-static void addCost(ScalarCost &total, ScalarCost cost) {
-  total.arithmetic += cost.arithmetic;
-  total.special += cost.special;
-}
-
-DenseMap<Value, int> gpufuse::getReductionStages(SectionOp section) {
-  DenseMap<Value, int> stages;
-  for (Operation &op : *section.getBody()) {
-    int stage = 0;
-    for (Value operand : op.getOperands())
-      stage = std::max(stage, stages.lookup(operand));
-    stage += isa<ReduceOp, FoldOp>(op);
-    for (Value result : op.getResults())
-      if (stage > 0)
-        stages[result] = stage;
-  }
-  return stages;
-}
 
 bool gpufuse::runsAlongRows(const IndexExpr &offset) {
   // A symbol counts as larger than any constant.
@@ -96,15 +35,20 @@ namespace {
 class Summarizer {
 public:
   Summarizer(KernelOp kernel, std::span<const int64_t> symbols)
-      : kernel(kernel), symbols(symbols) {
-    if (!kernel.getLhs())
-      rowDomain = getRowDomain(kernel);
-  }
+      : kernel(kernel), symbols(symbols),
+        rowDomain(kernel.getLhs() ? std::nullopt
+                                  : std::optional(getRowDomain(kernel))),
+        variance(kernel, rowDomain ? &rowDomain->coordinates : nullptr) {}
 
   KernelSummary run();
 
 private:
-  void summarizeLhs(LhsOp lhs);
+  OperandSummary summarizeOperand(Operation *op);
+  /// With no GEMM, even a single row is spread over the threads.
+  bool variesByRow(Value value) const {
+    return rowDomain || variance.lookup(value).row;
+  }
+  ScalarCost getElementCost(Operation *op) const;
   SectionSummary summarizeSection(SectionOp section);
   void addAccess(SectionSummary &summary, Type type, const IndexExpr &offset,
                  bool isStore);
@@ -120,6 +64,7 @@ private:
   KernelOp kernel;
   std::span<const int64_t> symbols;
   std::optional<RowDomain> rowDomain;
+  VarianceAnalysis variance;
   llvm::SmallMapVector<Value, Reads, 8> reads;
   double bytesWritten = 0;
   KernelSummary result;
@@ -150,7 +95,7 @@ int64_t Summarizer::getBytesRead() const {
     double elements = own.elements;
     if (type.hasStaticShape())
       elements = std::min(elements, static_cast<double>(type.getNumElements()));
-    bytes += elements * getByteWidth(*getStorageType(type));
+    bytes += elements * getBitWidth(*getStorageType(type)) / 8;
   }
   return static_cast<int64_t>(std::min(bytes, kMaxBytes));
 }
@@ -158,7 +103,7 @@ int64_t Summarizer::getBytesRead() const {
 void Summarizer::addAccess(SectionSummary &summary, Type type,
                            const IndexExpr &offset, bool isStore) {
   ElementType element = *getStorageType(type);
-  int64_t limit = 16 / getByteWidth(element);
+  int64_t limit = countFitting(element, 16);
   summary.accesses.push_back(
       {.type = element,
        .isStore = isStore,
@@ -173,31 +118,27 @@ void Summarizer::addAccess(SectionSummary &summary, Type type,
        .runsAlongRows = runsAlongRows(offset)});
 }
 
-void Summarizer::summarizeLhs(LhsOp lhs) {
-  result.depth = lhs.getDepth().evaluate(symbols);
-  result.dynamicDepth = !lhs.getDepth().isStatic();
-  result.lhs = summarizeOperand(lhs);
-  result.tf32 = kernel.getTf32();
-  result.hasPrologue = !lhs.getPrologue().empty();
-  result.rowStatistics = static_cast<int>(lhs.getNumResults());
-  result.prologueCost.arithmetic = result.rowStatistics;
-  addRead(lhs.getSource(), lhs.getOffset());
-  for (Operation &op : lhs.getPrologue().getOps()) {
-    if (auto load = dyn_cast<LoadOp>(op))
-      addRead(load.getSource(), load.getOffset());
-    else
-      addCost(result.prologueCost, getCost(&op, /*fast=*/false));
-  }
+OperandSummary Summarizer::summarizeOperand(Operation *op) {
+  MatrixAccess operand(op);
+  addRead(operand.source, operand.offset);
+  op->walk([&](LoadOp load) { addRead(load.getSource(), load.getOffset()); });
+  return operand.summary;
 }
 
-/// Whether the section's math may be approximated, judged by its results.
-static bool allowsFastMath(KernelOp kernel, SectionOp section) {
-  if (kernel.getNumerics() == Numerics::Strict)
-    return false;
-  return llvm::any_of(section.getOps<StoreOp>(), [](StoreOp store) {
-    auto type = dyn_cast<FloatType>(store.getValue().getType());
-    return type && type.getWidth() < 32;
-  });
+/// What `op` adds to each element of its section.
+ScalarCost Summarizer::getElementCost(Operation *op) const {
+  auto isPerElement = [&](Value value) {
+    return variesByRow(value) && variance.lookup(value).column;
+  };
+  if (op->getNumResults() == 0 || !isPerElement(op->getResult(0)))
+    return {};
+  if (isa<CombineOp, GatherOp>(op))
+    return {isa<CombineOp>(op) ? 40.0 : 4.0, 0};
+  // Elements that share a divisor share its approximate reciprocal.
+  if (op->hasAttr(kApproximationAttrName) && op->getNumOperands() == 2 &&
+      !isPerElement(op->getOperand(1)))
+    return {2, 0};
+  return getCost(op);
 }
 
 /// Counts the ops that cross lanes.
@@ -213,7 +154,7 @@ static void countCrossing(SectionSummary &summary, Operation *op) {
       .Case([&](FoldOp fold) {
         summary.hasFold = true;
         for (Operation &inner : *fold.getBody())
-          addCost(summary.cost, getCost(&inner, /*fast=*/false));
+          summary.cost += getCost(&inner);
       })
       .Case([&](ShuffleOp shuffle) {
         ++summary.shuffles;
@@ -224,9 +165,9 @@ static void countCrossing(SectionSummary &summary, Operation *op) {
            : partial.getSpan() == Span::Rows  ? summary.partialsOverRows
                                               : summary.partialsOverAll);
         if (partial.getKind() == ReduceKind::ExpSum)
-          addCost(summary.cost, {3, 1});
+          summary.cost += {3, 1};
         if (partial.getKind() == ReduceKind::Moments)
-          addCost(summary.cost, {2, 0});
+          summary.cost += {2, 0};
       })
       .Case([&](CombineOp) { ++summary.combines; });
 }
@@ -236,29 +177,22 @@ SectionSummary Summarizer::summarizeSection(SectionOp section) {
   Size columns = rowDomain ? rowDomain->columns : section.getColumns();
   summary.columns = columns.evaluate(symbols);
   summary.dynamicColumns = !columns.isStatic();
-  bool fast = allowsFastMath(kernel, section);
-
-  // Bit 0 is set for a value that varies by row, and bit 1 by column.
-  constexpr unsigned kByRow = 1, kByElement = 3;
-  DenseMap<Value, unsigned> variances;
   for (Operation &op : *section.getBody()) {
-    unsigned variance = rowDomain ? kByRow : 0;
-    for (Value operand : op.getOperands())
-      variance |=
-          operand.getDefiningOp<LhsOp>() ? kByRow : variances.lookup(operand);
     countCrossing(summary, &op);
-
-    if (auto dot = dyn_cast<DotOp>(op)) {
-      summary.rhs.push_back(summarizeOperand(dot));
-      addRead(dot.getSource(), dot.getOffset());
-      variance = kByElement;
+    summary.cost += getElementCost(&op);
+    if (isa<DotOp>(op)) {
+      summary.rhs.push_back(summarizeOperand(&op));
+    } else if (auto gather = dyn_cast<GatherOp>(op)) {
+      reads[gather.getSource()].elements +=
+          1.0 * result.batch * (variesByRow(gather) ? result.rows : 1) *
+          (variance.lookup(gather).column ? summary.columns : 1);
     } else if (std::optional<IndexExpr> offset = getSectionOffset(&op)) {
       if (auto load = dyn_cast<LoadOp>(op))
         addRead(load.getSource(), *offset);
       if (auto store = dyn_cast<StoreOp>(op))
         bytesWritten +=
             countDistinct(*offset) *
-            getByteWidth(*getStorageType(store.getValue().getType()));
+            getBitWidth(*getStorageType(store.getValue().getType())) / 8;
       if (rowDomain)
         offset = offset->substitute(rowDomain->coordinates);
       if (auto load = dyn_cast<LoadOp>(op))
@@ -266,30 +200,12 @@ SectionSummary Summarizer::summarizeSection(SectionOp section) {
       if (auto store = dyn_cast<StoreOp>(op))
         addAccess(summary, store.getValue().getType(), *offset,
                   /*isStore=*/true);
-      variance |=
-          offset->dependsOn(Axis::Row) + 2 * offset->dependsOn(Axis::Column);
-      if (isa<CombineOp>(op) && variance == kByElement)
-        addCost(summary.cost, {40, 0});
-    } else if (variance == kByElement) {
-      addCost(summary.cost,
-              isa<GatherOp>(op) ? ScalarCost{4, 0} : getCost(&op, fast));
     }
-
-    if (auto gather = dyn_cast<GatherOp>(op))
-      reads[gather.getSource()].elements +=
-          static_cast<double>(result.batch) *
-          static_cast<double>(variance & kByRow ? result.rows : 1) *
-          static_cast<double>(variance > kByRow ? summary.columns : 1);
-    auto reduce = dyn_cast<ReduceOp>(op);
-    if (isa<FoldOp>(op) || (reduce && !reduce.getGroup()))
-      variance &= kByRow;
-    for (Value value : op.getResults())
-      variances[value] = variance;
   }
-
   if (summary.rowReductions || summary.groupReductions || summary.hasFold)
-    for (auto [value, stage] : getReductionStages(section))
-      summary.reductionStages = std::max(summary.reductionStages, stage);
+    summary.reductionStages =
+        SectionSchedule(section, variance, SectionSchedule::Keep::Everything)
+            .reductionStages;
   return summary;
 }
 
@@ -300,8 +216,13 @@ KernelSummary Summarizer::run() {
   result.rows = rows.evaluate(symbols);
   result.dynamicBatch = !batch.isStatic();
   result.dynamicRows = !rows.isStatic();
-  if (LhsOp lhs = kernel.getLhs())
-    summarizeLhs(lhs);
+  if (LhsOp lhs = kernel.getLhs()) {
+    result.depth = lhs.getDepth().evaluate(symbols);
+    result.dynamicDepth = !lhs.getDepth().isStatic();
+    result.lhs = summarizeOperand(lhs);
+    result.tf32 = kernel.getTf32();
+    result.rowStatistics = static_cast<int>(lhs.getNumResults());
+  }
   for (SectionOp section : kernel.getSections())
     result.sections.push_back(summarizeSection(section));
   result.bytesRead = getBytesRead();

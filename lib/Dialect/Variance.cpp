@@ -15,7 +15,8 @@ static Variance getVariance(const IndexExpr &offset) {
   return variance;
 }
 
-VarianceAnalysis::VarianceAnalysis(KernelOp kernel) {
+VarianceAnalysis::VarianceAnalysis(KernelOp kernel,
+                                   const PerAxis<IndexExpr> *coordinates) {
   // Accumulators and statistics live in each thread's own registers, so they
   // count as varying along an axis even when its extent is 1.
   bool batched = kernel.getBatch() != 1;
@@ -26,9 +27,16 @@ VarianceAnalysis::VarianceAnalysis(KernelOp kernel) {
         variance[axis] |= lookup(operand)[axis];
 
     TypeSwitch<Operation *>(op)
-        .Case<LoadOp, IndexOp, CombineOp>(
-            [&](auto indexed) { variance = getVariance(indexed.getOffset()); })
-        .Case([&](DotOp) { variance = {batched, true, true, false}; })
+        .Case<LoadOp, IndexOp, CombineOp>([&](auto indexed) {
+          IndexExpr offset = indexed.getOffset();
+          variance = getVariance(coordinates ? offset.substitute(*coordinates)
+                                             : offset);
+        })
+        .Case([&](DotOp dot) {
+          for (Region &decode : dot.getDecode())
+            variances[decode.getArgument(0)] = {batched, false, true, true};
+          variance = {batched, true, true, false};
+        })
         .Case([&](ShuffleOp) { variance.column = true; })
         .Case([&](ReduceOp reduce) {
           variance.column = reduce.getGroup().has_value();

@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/MatrixAccess.h"
+#include "gpufuse/Dialect/ScalarOps.h"
 #include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Variance.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpufuse;
@@ -56,11 +56,15 @@ static LogicalResult verifyOffset(Operation *op, AffineMap map,
   return success();
 }
 
-/// The same for an op that may stand in a section or in a prologue.
+/// The same for an op that may stand in a section or in an operand's region.
 static LogicalResult verifyOffset(Operation *op, AffineMap map) {
-  if (!isa_and_nonnull<SectionOp, LhsOp>(op->getParentOp()))
-    return op->emitOpError("must lie in a section or a prologue");
-  return verifyOffset(op, map, isa<LhsOp>(op->getParentOp()) ? "bk" : "bmn");
+  Operation *parent = op->getParentOp();
+  if (!isa_and_nonnull<SectionOp, LhsOp, DotOp>(parent))
+    return op->emitOpError("must lie in a section or an operand's region");
+  return verifyOffset(op, map,
+                      isa<LhsOp>(parent)   ? "bmk"
+                      : isa<DotOp>(parent) ? "bnk"
+                                           : "bmn");
 }
 
 /// Looks for an access out of bounds at the corners of a static domain.
@@ -83,15 +87,43 @@ static LogicalResult verifyBounds(Operation *op, const IndexExpr &offset,
   return success();
 }
 
-static LogicalResult verifyGemmOperand(Operation *op, const IndexExpr &offset,
-                                       RankedTensorType type, Axis free) {
-  if (!isTensorCoreType(type.getElementType()))
-    return op->emitOpError("cannot multiply ")
-           << type.getElementType() << " on tensor cores";
+/// `statistics` are what its region yields after the element.
+template <typename Op>
+static LogicalResult verifyOperand(Op op, Axis free, TypeRange statistics) {
+  RankedTensorType type = op.getSource().getType();
+  if (Block *body = getDecoder(op)) {
+    auto yield = body->empty() ? YieldOp() : dyn_cast<YieldOp>(body->back());
+    if (op->getNumRegions() > 1 || body->getNumArguments() != 1 ||
+        body->getArgument(0).getType() != type.getElementType() || !yield ||
+        yield.getValues().empty() ||
+        !llvm::equal(yield.getValues().drop_front().getTypes(), statistics))
+      return op.emitOpError("needs a region that takes an element, and yields "
+                            "an element and each statistic");
+  } else if (!statistics.empty()) {
+    return op.emitOpError("needs a prologue to give statistics");
+  }
+  if (!isTensorCoreType(getMultipliedType(op)))
+    return op.emitOpError("cannot multiply ")
+           << getMultipliedType(op) << " on tensor cores";
+
+  IndexExpr offset = op.getOffset();
   if (!isMatrixLayout(offset, free))
-    return op->emitOpError("needs a matrix with one unit stride, not [")
+    return op.emitOpError("needs a matrix with one unit stride, not [")
            << offset.str() << "]";
-  return verifyBounds(op, offset, type);
+  if (!op.getIndices())
+    return verifyBounds(op, offset, type);
+
+  Domain domain = getDomain(op);
+  PerAxis<IndexExpr> point = IndexExpr::getCoordinates(domain);
+  if (type.getRank() != 2 || type.isDynamicDim(1) ||
+      offset.getPart(free) != point[free] * type.getDimSize(1))
+    return op.emitOpError("can index only the rows of a matrix");
+  auto row = RankedTensorType::get(type.getDimSize(1), type.getElementType());
+  return success(
+      succeeded(verifyBounds(op, offset - offset.getPart(free), row)) &&
+      succeeded(
+          verifyBounds(op, point.batch * domain[free] + point[free],
+                       cast<RankedTensorType>(op.getIndices().getType()))));
 }
 
 static LogicalResult verifyOutputNumber(Operation *op, uint64_t output) {
@@ -141,8 +173,7 @@ static LogicalResult verifyScalarOp(Operation *op) {
   auto isScalar = [](Type type) {
     return type.isIntOrIndexOrFloat() && getStorageType(type);
   };
-  if ((dialect != "arith" && dialect != "math") ||
-      !llvm::all_of(op->getOperandTypes(), isScalar) ||
+  if (!isScalarOp(op) || !llvm::all_of(op->getOperandTypes(), isScalar) ||
       !llvm::all_of(op->getResultTypes(), isScalar))
     return op->emitOpError("is not a scalar 'arith' or 'math' op, so it "
                            "cannot stand in a kernel");
@@ -179,30 +210,9 @@ LogicalResult KernelOp::verifyRegions() {
 
 LogicalResult LhsOp::verify() {
   if (failed(verifySize(*this, getDepthMap(), "depth")) ||
-      failed(verifyOffset(*this, getOffsetMap(), "bmk")) ||
-      failed(verifyGemmOperand(*this, getOffset(), getSource().getType(),
-                               Axis::Row)))
+      failed(verifyOffset(*this, getOffsetMap(), "bmk")))
     return failure();
-  if (getPrologue().empty()) {
-    if (!getStatistics().empty())
-      return emitOpError("needs a prologue to give statistics");
-    return success();
-  }
-
-  Type element = getSource().getType().getElementType();
-  if (!(element.isBF16() || element.isF32()) ||
-      getOffset().getStride(Axis::Depth) != Size(1))
-    return emitOpError("may have a prologue only for contiguous bf16 or f32 "
-                       "rows");
-  Block &body = getPrologue().front();
-  SmallVector<Type> yielded = {element};
-  llvm::append_range(yielded, getResultTypes());
-  if (body.getNumArguments() != 1 || body.getArgument(0).getType() != element ||
-      body.empty() || !isa<YieldOp>(body.back()) ||
-      !llvm::equal(body.back().getOperandTypes(), yielded))
-    return emitOpError("needs a prologue that takes an element, and yields an "
-                       "element and each statistic");
-  return success();
+  return verifyOperand(*this, Axis::Row, getResultTypes());
 }
 
 LogicalResult SectionOp::verify() {
@@ -215,14 +225,12 @@ LogicalResult SectionOp::verify() {
 }
 
 LogicalResult DotOp::verify() {
-  RankedTensorType type = getSource().getType();
   if (failed(verifyOffset(*this, getOffsetMap(), "bnk")) ||
-      failed(verifyGemmOperand(*this, getOffset(), type, Axis::Column)))
+      failed(verifyOperand(*this, Axis::Column, {})))
     return failure();
-  Type left = getElementTypeOrSelf(getKernel(*this).getLhs().getSource());
-  if (!canMultiply(left, type.getElementType()))
-    return emitOpError("cannot multiply ")
-           << left << " by " << type.getElementType();
+  Type left = getMultipliedType(getKernel(*this).getLhs());
+  if (Type right = getMultipliedType(*this); !canMultiply(left, right))
+    return emitOpError("cannot multiply ") << left << " by " << right;
   return success();
 }
 

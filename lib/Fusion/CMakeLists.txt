@@ -1,14 +1,16 @@
 gpufuse_add_layer(Fusion
-  SOURCES Alignment.cpp BodyTranslator.cpp Contractions.cpp DeferRowScales.cpp
-          Emitter.cpp Evaluator.cpp FusePass.cpp Fusion.cpp Graph.cpp
-          GraphBuilder.cpp Joiner.cpp LoopNest.cpp
-          LowerToLinalg.cpp Notes.cpp OneValue.cpp Outputs.cpp Partials.cpp
-          Plan.cpp Planner.cpp Prologue.cpp ReduceRowGathers.cpp Reductions.cpp
-          RegionEmitter.cpp Scalar.cpp Search.cpp ShapeInference.cpp
-          Simplify.cpp SplitColumns.cpp
+  SOURCES
+    Decisions.cpp FusePass.cpp Fusion.cpp Printer.cpp
+    Graph/BodyTranslator.cpp Graph/Contractions.cpp Graph/Graph.cpp
+    Graph/GraphBuilder.cpp Graph/Reductions.cpp Graph/Scalar.cpp
+    Graph/ShapeInference.cpp Graph/Simplify.cpp
+    Rewrites/DeferRowScales.cpp Rewrites/ReduceRowGathers.cpp Rewrites/SplitColumns.cpp
+    Planning/Alignment.cpp Planning/Evaluator.cpp Planning/GraphPlan.cpp
+    Planning/GraphPlanner.cpp Planning/Joiner.cpp Planning/OneValue.cpp
+    Planning/Outputs.cpp Planning/Partials.cpp Planning/Prologue.cpp Planning/Search.cpp
+    Emission/Emitter.cpp Emission/Notes.cpp Emission/RegionEmitter.cpp
   LAYERS Support Target Dialect Import
   LINK gpufuse::MLIR)
+target_include_directories(GpufuseFusion PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 gpufuse_tablegen(GpufuseFusion Fusion/Passes.td Fusion/Passes.h.inc
-  -gen-pass-decls)
-gpufuse_tablegen(GpufuseFusion Fusion/LowerToLinalg.td Fusion/LowerToLinalg.h.inc
   -gen-pass-decls)

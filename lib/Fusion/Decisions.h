@@ -1,51 +1,98 @@
 //===- Decisions.h - The choices that one plan makes ------------*- C++ -*-===//
+//
+// Wherever more than one strategy is legal, planning asks here and does not
+// weigh them itself. The search, the tuner and the cache then steer a plan in
+// the same way: by answering differently.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef GPUFUSE_LIB_FUSION_DECISIONS_H
 #define GPUFUSE_LIB_FUSION_DECISIONS_H
 
 #include "gpufuse/Fusion/Fusion.h"
-#include "llvm/ADT/StringSet.h"
+
+#include <set>
 
 namespace gpufuse::fusion {
 
-/// The option of every decision that declines a fusion.
-inline constexpr llvm::StringRef kApart = "apart";
+/// What is decided. Decisions.cpp gives the spellings.
+enum class Subject : uint8_t {
+  Epilogue,
+  ThreeAccumulators,
+  FourAccumulators,
+  ColumnReduction,
+  RowReduction,
+  GroupReduction,
+  /// A row reduction that scales a later GEMM.
+  DeferredRowScale,
+  RowStatistics,
+  LeftOperand,
+  Slices,
+  /// The row scale of a GEMM's operand, by where the operand comes from and by
+  /// whether only GEMMs read it.
+  ScaleOfInput,
+  ScaleOfSharedInput,
+  ScaleBetweenGemms,
+  SharedScaleBetweenGemms,
+};
+
+enum class Option : uint8_t {
+  /// The option of every decision that declines a fusion.
+  Apart,
+  Fused,
+  Merged,
+  Partials,
+  InPlace,
+  InMainLoop,
+  Shared,
+  Split,
+  Whole,
+  AfterGemm,
+  BeforeGemm,
+};
+
 inline constexpr llvm::StringRef kKeptApart =
     "the cost model, the tuning cache or a forced choice keeps it apart";
 
-/// Wherever more than one strategy is legal, planning asks here and does not
-/// weigh them itself. The search, the tuner and the cache then steer a plan in
-/// the same way: by answering differently.
+struct Question {
+  Subject subject;
+  /// Such as "128x64x256 bf16". Layers of the same sizes share an answer.
+  std::string sizes;
+
+  auto operator<=>(const Question &) const = default;
+};
+
+using Answers = std::map<Question, Option>;
+/// Leaves out what no release has spelled.
+Answers parseAnswers(const FusionChoices &choices);
+
+struct Decision {
+  Question question;
+  llvm::SmallVector<Option, 4> options;
+  Option taken;
+
+  FusionDecision spell() const;
+};
+
 class Decisions {
 public:
-  explicit Decisions(const FusionChoices &choices) : choices(choices) {}
+  explicit Decisions(const Answers &answers) : answers(answers) {}
 
-  /// The chosen option if it is among `options`, else the first.
-  llvm::StringRef decide(const std::string &key,
-                         llvm::ArrayRef<llvm::StringRef> options) {
-    llvm::StringRef taken = options.front();
-    if (auto chosen = choices.find(key); chosen != choices.end())
-      if (const auto *option = llvm::find(options, chosen->second);
-          option != options.end())
-        taken = *option;
-    if (options.size() > 1 && keys.insert(key).second)
-      made.push_back({key, {options.begin(), options.end()}, taken.str()});
-    return taken;
-  }
-
+  /// The answer if it is among `options`, else the first.
+  Option decide(const Question &question, llvm::ArrayRef<Option> options);
   /// Whether to take `option`, which is the default if `isPreferred`.
-  bool chooses(const std::string &key, llvm::StringRef option,
-               llvm::StringRef otherwise, bool isPreferred = true) {
-    return option == (isPreferred ? decide(key, {option, otherwise})
-                                  : decide(key, {otherwise, option}));
+  bool chooses(const Question &question, Option option, Option otherwise,
+               bool isPreferred = true) {
+    return option == (isPreferred ? decide(question, {option, otherwise})
+                                  : decide(question, {otherwise, option}));
   }
 
-  const std::vector<FusionDecision> &getMade() const { return made; }
+  const std::vector<Decision> &getMade() const { return made; }
 
 private:
-  const FusionChoices &choices;
-  llvm::StringSet<> keys;
-  std::vector<FusionDecision> made;
+  const Answers &answers;
+  std::set<Question> asked;
+  std::vector<Decision> made;
 };
 
 } // namespace gpufuse::fusion

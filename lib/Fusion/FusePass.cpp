@@ -30,6 +30,22 @@ struct FusePass : gpufuse::impl::FusePassBase<FusePass> {
     return &getDefaultGpu(*parsed);
   }
 
+  /// In one piece, since functions are fused side by side.
+  void dump(const FusionReport &report) {
+    std::string text, name = getOperation().getName().str();
+    if (dumpsGraph)
+      text += "graph of @" + name + "\n" + report.graph;
+    if (dumpsRewritten)
+      text += "rewritten graph of @" + name + "\n" + report.rewritten;
+    if (dumpsPlan) {
+      text += "plan of @" + name + "\n";
+      for (const FusionDecision &decision : report.decisions)
+        text += "  " + decision.key + " -> " + decision.taken + "\n";
+      text += report.plan;
+    }
+    llvm::errs() << text;
+  }
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     absl::StatusOr<const Gpu *> gpu = getGpu();
@@ -42,8 +58,11 @@ struct FusePass : gpufuse::impl::FusePassBase<FusePass> {
       auto [key, option] = choice.rsplit('=');
       options.choices[key.str()] = option.str();
     }
-    if (failed(fuse(function, options)))
+    options.lists = dumpsGraph || dumpsRewritten || dumpsPlan;
+    FailureOr<FusionReport> report = fuse(function, options);
+    if (failed(report))
       return signalPassFailure();
+    dump(*report);
     if (!notes)
       function.walk([](KernelOp kernel) { kernel.removeNotesAttr(); });
   }

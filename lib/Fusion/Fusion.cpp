@@ -2,12 +2,14 @@
 
 #include "gpufuse/Fusion/Fusion.h"
 
-#include "Contractions.h"
-#include "Emitter.h"
-#include "GraphBuilder.h"
-#include "Planner.h"
-#include "Rewrites.h"
-#include "Search.h"
+#include "Emission/Emitter.h"
+#include "Graph/Contractions.h"
+#include "Graph/GraphBuilder.h"
+#include "Planning/GraphPlanner.h"
+#include "Planning/Search.h"
+#include "Printer.h"
+#include "Rewrites/Rewrites.h"
+#include "gpufuse/Import/Import.h"
 
 using namespace gpufuse;
 using namespace gpufuse::fusion;
@@ -31,19 +33,28 @@ FailureOr<FusionReport> gpufuse::fuse(func::FuncOp function,
                                       const FusionOptions &options) {
   if (!isFusible(function))
     return FusionReport();
+  if (options.numerics == Numerics::Default && !options.matchesFirstRelease)
+    recognizeExpansions(function);
   FailureOr<ShapeInference> shapes = ShapeInference::run(function);
   if (failed(shapes))
     return failure();
   ScalarPool pool(function.getContext());
   Graph graph = buildGraph(function, *shapes, pool, options.numerics);
+  FusionReport report = {.graph = options.lists ? print(graph) : ""};
   orientContractions(graph);
   if (options.goal != FusionGoal::None)
     reduceRowGathers(graph);
 
-  FusionChoices choices = searchChoices(graph, *shapes, options);
-  Decisions decisions(choices);
+  Answers answers = searchAnswers(graph, *shapes, options);
+  Decisions decisions(answers);
+  GraphPlan plan = makePlan(graph, options, decisions);
+  for (const Decision &decision : decisions.getMade())
+    report.decisions.push_back(decision.spell());
+  if (options.lists) {
+    report.rewritten = print(plan.graph);
+    report.plan = print(plan);
+  }
   shapes->annotate(function);
-  applyPlan(makePlan(graph, options, decisions), *shapes, function,
-            options.tf32);
-  return FusionReport{decisions.getMade()};
+  applyPlan(plan, *shapes, function, options.tf32);
+  return report;
 }

@@ -1,14 +1,13 @@
 gpufuse_add_layer(Import
   SOURCES Builders.cpp ClassifyText.cpp Dialects.cpp Entry.cpp Generalize.cpp
           InlineCalls.cpp LiftWeights.cpp Limits.cpp LowerTensorOps.cpp
-          LowerTosa.cpp Passes.cpp Refusals.cpp ScalarizeShapes.cpp Simplify.cpp
-          SizeBounds.cpp Source.cpp StableHlo.cpp TextScanner.cpp
-          UpgradeSpellings.cpp
+          LowerTosa.cpp Passes.cpp RecognizeExpansions.cpp Refusals.cpp
+          ScalarizeShapes.cpp Simplify.cpp SizeBounds.cpp Source.cpp StableHlo.cpp
+          TextScanner.cpp UpgradeSpellings.cpp
   LAYERS Support Dialect
   LINK gpufuse::MLIR)
 gpufuse_tablegen(GpufuseImport Import/Passes.td Import/Passes.h.inc
   -gen-pass-decls)
 
-# The tools run this script without the Python package being installed.
-gpufuse_embed_text(GpufuseImport
-  "${PROJECT_SOURCE_DIR}/python/gpufuse/_stablehlo.py" StableHloScript.inc)
+gpufuse_embed_text(GpufuseImport "${CMAKE_CURRENT_SOURCE_DIR}/lower_stablehlo.py"
+  StableHloScript.inc)

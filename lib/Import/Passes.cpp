@@ -26,6 +26,7 @@ namespace gpufuse {
 #define GEN_PASS_DEF_SCALARIZESHAPESPASS
 #define GEN_PASS_DEF_LOWERTENSOROPSPASS
 #define GEN_PASS_DEF_SIMPLIFYPASS
+#define GEN_PASS_DEF_RECOGNIZEEXPANSIONSPASS
 #include "gpufuse/Import/Passes.h.inc"
 
 namespace {
@@ -90,6 +91,13 @@ struct Simplify : impl::SimplifyPassBase<Simplify> {
   void runOnOperation() override {
     if (failed(simplify(getOperation())))
       signalPassFailure();
+  }
+};
+
+struct RecognizeExpansions
+    : impl::RecognizeExpansionsPassBase<RecognizeExpansions> {
+  void runOnOperation() override {
+    llvm::for_each(getOperation().getOps<func::FuncOp>(), recognizeExpansions);
   }
 };
 

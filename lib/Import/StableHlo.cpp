@@ -22,7 +22,7 @@ namespace sys = llvm::sys;
 namespace gpufuse {
 namespace {
 
-/// The text of python/gpufuse/_stablehlo.py.
+/// The text of lower_stablehlo.py.
 constexpr StringLiteral kScript =
 #include "StableHloScript.inc"
     ;

@@ -45,7 +45,7 @@ private:
   const Binding &binding;
   const Call &call;
   const Driver &driver;
-  const Plan &plan;
+  const LaunchPlan &plan;
   /// In a graph, a dependent launch can follow only a kernel.
   bool followsMemset = false;
 };

@@ -89,7 +89,7 @@ absl::StatusOr<CUfunction> LoadedProgram::loadBinary(const Binary &binary) {
 absl::Status LoadedProgram::allowResources(CUfunction function,
                                            uint32_t binary) {
   uint32_t sharedBytes = 0, clusterSize = 1;
-  for (const Plan &plan : variant->plans) {
+  for (const LaunchPlan &plan : variant->plans) {
     for (const Launch &launch : plan.launches) {
       if (launch.binary != binary)
         continue;
@@ -145,7 +145,7 @@ absl::Status LoadedProgram::loadKernels() {
   if (!variant->stagingCopy.entry.empty()) {
     GPUFUSE_ASSIGN_OR_RETURN(stagingCopy, loadBinary(variant->stagingCopy));
   }
-  for (const Plan &plan : variant->plans) {
+  for (const LaunchPlan &plan : variant->plans) {
     LoadedPlan loaded = {plan, WorkspaceLayout(plan)};
     for (const Launch &launch : plan.launches) {
       CUfunction function = functions[launch.binary];
@@ -171,6 +171,6 @@ absl::Status LoadedProgram::loadConstants(const Program &program) {
 
 const LoadedPlan *
 LoadedProgram::findPlan(std::span<const int64_t> symbols) const {
-  const Plan *plan = variant->findPlan(symbols);
+  const LaunchPlan *plan = variant->findPlan(symbols);
   return plan ? &plans[plan - variant->plans.data()] : nullptr;
 }

@@ -9,7 +9,7 @@
 namespace gpufuse {
 
 struct LoadedPlan {
-  const Plan &plan;
+  const LaunchPlan &plan;
   WorkspaceLayout layout;
   /// For each launch.
   std::vector<CUfunction> functions;

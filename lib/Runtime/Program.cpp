@@ -11,8 +11,8 @@
 
 using namespace gpufuse;
 
-const Plan *Variant::findPlan(std::span<const int64_t> symbols) const {
-  for (const Plan &plan : plans)
+const LaunchPlan *Variant::findPlan(std::span<const int64_t> symbols) const {
+  for (const LaunchPlan &plan : plans)
     if (plan.applies.evaluate({symbols}).value_or(0) != 0)
       return &plan;
   return nullptr;
@@ -33,9 +33,9 @@ private:
   }
   void check(const TensorSpec &spec);
   void check(const Variant &variant);
-  void check(const Plan &plan, const Variant &variant);
-  void check(const Launch &launch, const Plan &plan);
-  void check(BufferRef buffer, const Plan &plan);
+  void check(const LaunchPlan &plan, const Variant &variant);
+  void check(const Launch &launch, const LaunchPlan &plan);
+  void check(BufferRef buffer, const LaunchPlan &plan);
   void check(const Expr &expr);
   void check(const PointerParameter &pointer, const Launch &launch);
   void check(const IntegerParameter &integer, const Launch &launch);
@@ -78,11 +78,11 @@ void Verifier::check(const TensorSpec &spec) {
 
 void Verifier::check(const Variant &variant) {
   require(!variant.plans.empty(), "an architecture has no plan");
-  for (const Plan &plan : variant.plans)
+  for (const LaunchPlan &plan : variant.plans)
     check(plan, variant);
 }
 
-void Verifier::check(const Plan &plan, const Variant &variant) {
+void Verifier::check(const LaunchPlan &plan, const Variant &variant) {
   check(plan.applies);
   require(plan.typicalSymbols.size() == program.signature.numSymbols,
           "a plan has the wrong number of typical sizes");
@@ -114,7 +114,7 @@ void Verifier::check(const Plan &plan, const Variant &variant) {
   place.clear();
 }
 
-void Verifier::check(const Launch &launch, const Plan &plan) {
+void Verifier::check(const Launch &launch, const LaunchPlan &plan) {
   for (BufferRef buffer : launch.inputs)
     check(buffer, plan);
   for (BufferRef buffer : launch.outputs)
@@ -147,7 +147,7 @@ void Verifier::check(const Launch &launch, const Plan &plan) {
           "there are too many parameters");
 }
 
-void Verifier::check(BufferRef buffer, const Plan &plan) {
+void Verifier::check(BufferRef buffer, const LaunchPlan &plan) {
   std::array counts = {program.signature.arguments.size(),
                        program.signature.results.size(),
                        program.constants.size(), plan.temporaryBytes.size()};

@@ -82,7 +82,7 @@ private:
   LaunchDescription read(const stored::LaunchDescription *launch);
   LaunchInfo read(const stored::LaunchInfo *info);
   Launch read(const stored::Launch *launch);
-  Plan read(const stored::Plan *plan);
+  LaunchPlan read(const stored::Plan *plan);
   Variant read(const stored::Variant *variant);
 
   template <typename T>
@@ -195,7 +195,7 @@ TestInfo Reader::read(const stored::TestInfo *test) {
           test->strict_numerics(), test->tf32()};
 }
 
-Plan Reader::read(const stored::Plan *plan) {
+LaunchPlan Reader::read(const stored::Plan *plan) {
   return {read(plan->applies()), readAll(plan->typical_symbols()),
           readAll(plan->temporary_bytes()), readAll(plan->launches())};
 }

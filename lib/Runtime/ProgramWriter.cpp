@@ -41,7 +41,7 @@ private:
   Offset<stored::LaunchDescription> write(const LaunchDescription &launch);
   Offset<stored::LaunchInfo> write(const LaunchInfo &info);
   Offset<stored::Launch> write(const Launch &launch);
-  Offset<stored::Plan> write(const Plan &plan);
+  Offset<stored::Plan> write(const LaunchPlan &plan);
   Offset<stored::Binary> write(const Binary &binary);
   Offset<stored::Variant> write(const Variant &variant);
   Offset<stored::TestInfo> write(const TestInfo &test);
@@ -160,7 +160,7 @@ Offset<stored::Launch> Writer::write(const Launch &launch) {
                               outputs, write(launch.info));
 }
 
-Offset<stored::Plan> Writer::write(const Plan &plan) {
+Offset<stored::Plan> Writer::write(const LaunchPlan &plan) {
   auto applies = write(plan.applies);
   auto symbols = builder.CreateVector(plan.typicalSymbols);
   auto temporaries = writeAll(plan.temporaryBytes);

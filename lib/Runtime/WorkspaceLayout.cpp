@@ -17,7 +17,7 @@ static std::optional<int64_t> getAlignedSize(const Expr &bytes,
   return (size + kWorkspaceAlignment - 1) & -kWorkspaceAlignment;
 }
 
-WorkspaceLayout::WorkspaceLayout(const Plan &plan) : plan(&plan) {
+WorkspaceLayout::WorkspaceLayout(const LaunchPlan &plan) : plan(&plan) {
   stack(collectBuffers());
 }
 

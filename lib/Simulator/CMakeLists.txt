@@ -39,11 +39,7 @@ gpufuse_add_layer(Simulator
     Ptx/Syntax.cpp
   LINK gpufuse::CudaHeaders)
 target_include_directories(GpufuseSimulator PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-# Each PTX instruction rounds by itself. A row of 32 lanes is four AVX2 vectors.
-target_compile_options(GpufuseSimulator PRIVATE -ffp-contract=off -fno-math-errno)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_options(GpufuseSimulator PRIVATE -march=x86-64-v3)
-endif()
+target_compile_options(GpufuseSimulator PRIVATE ${GPUFUSE_SIMULATOR_OPTIONS})
 
 add_library(gpufuse-sim SHARED
   Driver/Context.cpp

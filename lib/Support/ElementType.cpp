@@ -9,21 +9,25 @@ using namespace gpufuse;
 namespace {
 struct TypeFacts {
   std::string_view name;
-  int bytes;
+  int bits;
+  bool isFloat;
 };
 } // namespace
 
 /// Indexed by ElementType.
 static constexpr TypeFacts kFacts[] = {
-    {"f16", 2},      {"bf16", 2},   {"f32", 4}, {"f64", 8},
-    {"f8E4M3FN", 1}, {"f8E5M2", 1}, {"i1", 1},  {"i8", 1},
-    {"i16", 2},      {"i32", 4},    {"i64", 8}};
+    {"f16", 16, true},  {"bf16", 16, true},    {"f32", 32, true},
+    {"f64", 64, true},  {"f8E4M3FN", 8, true}, {"f8E5M2", 8, true},
+    {"i1", 8, false},   {"i8", 8, false},      {"i16", 16, false},
+    {"i32", 32, false}, {"i64", 64, false}};
 
-int gpufuse::getByteWidth(ElementType type) {
-  return kFacts[static_cast<int>(type)].bytes;
+int gpufuse::getBitWidth(ElementType type) {
+  return kFacts[static_cast<int>(type)].bits;
 }
 
-bool gpufuse::isFloat(ElementType type) { return type < ElementType::I1; }
+bool gpufuse::isFloat(ElementType type) {
+  return kFacts[static_cast<int>(type)].isFloat;
+}
 
 std::string_view gpufuse::getName(ElementType type) {
   return kFacts[static_cast<int>(type)].name;

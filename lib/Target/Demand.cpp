@@ -2,8 +2,7 @@
 
 #include "gpufuse/Target/Demand.h"
 
-#include "gpufuse/Target/GemmPlan.h"
-#include "gpufuse/Target/Legality.h"
+#include "GemmRules.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,12 +20,13 @@ constexpr double kVectorBytes = 16;
 constexpr double kSectorBytes = 32;
 /// What a warp spends in each step on barriers, descriptors and branches.
 constexpr double kLoopInstructions = 48;
-/// The 16-bit FLOP a cycle that mma.sync can feed. Hopper and Blackwell reach
-/// their peak only through other instructions.
-constexpr double kMmaSyncFlopsPerCycle = 2560;
 /// The share of L2 that keeps data from one wave to the next. Each half of the
 /// cache holds its own copy of what both halves read.
 constexpr double kReusableL2Share = 0.6;
+
+double getWidth(const OperandSummary &operand) {
+  return getBitWidth(operand.getStoredType()) / 8.0;
+}
 
 double ceilDiv(double a, double b) { return std::ceil(a / b); }
 
@@ -51,7 +51,9 @@ public:
   GemmCounter(const KernelSummary &kernel, const KernelConfig &config,
               const BlockDesign &block, const Gpu &gpu)
       : kernel(kernel), config(config), block(block), gpu(gpu),
-        tiles(countTiles(kernel, config)), width(getByteWidth(kernel.lhs.type)),
+        loop(getCapabilities(config)), tiles(countTiles(kernel, config)),
+        lhsWidth(getWidth(kernel.lhs)),
+        rhsWidth(getWidth(kernel.sections.front().rhs.front())),
         tileM(config.tileM), tileN(config.tileN), tileK(config.tileK),
         liveRows(std::max<double>(kernel.rows, 1) /
                  std::max<double>(tiles.rows, 1)),
@@ -65,12 +67,9 @@ private:
   double getProducts() const {
     return kernel.lhs.type == ElementType::F32 && !kernel.tf32 ? 3 : 1;
   }
-  int getTileWarps() const {
-    return config.schedule == Schedule::PingPong ? 4 : config.warps;
-  }
-  double getFragmentElements() const;
+  int getTileWarps() const { return getWarpsPerTile(config); }
   double getCopyInstructions() const;
-  Demand::Step countStep() const;
+  void countStep(Demand &demand) const;
   Demand::Epilogue countEpilogue() const;
   void addAccess(const AccessSummary &access, double share, double accumulators,
                  Demand::Epilogue &epilogue) const;
@@ -81,68 +80,52 @@ private:
   const KernelConfig &config;
   const BlockDesign &block;
   const Gpu &gpu;
+  const LoopCapabilities &loop;
   TileCounts tiles;
-  double width, tileM, tileN, tileK;
+  /// The bytes of an element in memory.
+  double lhsWidth, rhsWidth;
+  double tileM, tileN, tileK;
   /// What an average tile holds of the matrices. The rest is padding.
   double liveRows, liveColumns;
 };
 
-/// The elements that one step reads from shared memory. Each group of warps
-/// reads all that its part of the tile needs.
-double GemmCounter::getFragmentElements() const {
-  if (block.usesWgmma) {
-    // Each wgmma multiplies 64 rows by the whole of the other operand.
-    auto [rows, columns] =
-        config.swap ? std::pair(tileN, tileM) : std::pair(tileM, tileN);
-    return (rows + ceilDiv(rows, 64) * columns) * tileK;
-  }
-  double warpsN = config.warpsN;
-  return (tileM * warpsN + tileN * config.warps / warpsN) * tileK;
-}
-
 /// The instructions, counted once a warp, that bring in one stage.
 double GemmCounter::getCopyInstructions() const {
-  if (block.usesTma)
+  if (loop.usesTma)
     return 0;
   auto countCopies = [&](double extent, const OperandSummary &operand) {
     // cp.async moves at least four bytes. Less takes a load and a store.
     double each = operand.alignBytes < 4 ? 6 : 3;
-    return each * extent * tileK * width / operand.alignBytes / kWarpSize;
+    return each * extent * tileK * getWidth(operand) / operand.alignBytes /
+           kWarpSize;
   };
   return countCopies(tileM, kernel.lhs) +
          countCopies(tileN, kernel.sections.front().rhs.front());
 }
 
-Demand::Step GemmCounter::countStep() const {
-  Demand::Step step;
+void GemmCounter::countStep(Demand &demand) const {
   double flops = 2 * tileM * tileN * tileK * getProducts();
-  step.tensorCycles = flops / gpu.getTensorFlopsPerCycle(kernel.lhs.type);
-  step.loadBytes = (liveRows + liveColumns) * tileK * width;
-  double fragments = getFragmentElements();
-  step.sharedBytes = (fragments + (tileM + tileN) * tileK) * width;
+  ProductCost products =
+      block.multiplier->countProducts(kernel, config, gpu, flops);
+  demand.heldStages = products.heldStages;
 
-  double instructions = getCopyInstructions();
-  if (!block.usesWgmma) {
-    // An mma takes 16 x 8 x 32 bytes, and an ldmatrix 16 bytes a lane.
-    instructions += flops * width / (2 * 16 * 8 * 32) +
-                    fragments * width / (kVectorBytes * kWarpSize);
-    bool widensFp8 = width == 1 && !gpu.getArchInfo().hasFp8;
-    double conversions = getProducts() > 1 ? 3 : widensFp8 ? 1 : 0;
-    instructions += conversions * fragments / kWarpSize;
-  }
-  step.issueCycles = instructions / kSchedulers;
-  if (kernel.hasPrologue)
+  Demand::Step &step = demand.step;
+  step.tensorCycles = flops / gpu.getTensorFlopsPerCycle(kernel.lhs.type);
+  step.loadBytes = (liveRows * lhsWidth + liveColumns * rhsWidth) * tileK;
+  step.sharedBytes =
+      products.fragmentElements * getBitWidth(kernel.lhs.type) / 8 +
+      (tileM * lhsWidth + tileN * rhsWidth) * tileK;
+  step.issueCycles =
+      (getCopyInstructions() + products.instructions) / kSchedulers;
+  if (kernel.lhs.decode)
     step.issueCycles += tileM * tileK * config.warpsN *
-                        (getScalarCycles(kernel.prologueCost) + 1 / kLanes);
-  if (block.usesWgmma && width == 1)
-    step.promotionCycles = tileM * tileN / kLanes;
+                        (getScalarCycles(kernel.lhs.decode->cost) + 1 / kLanes);
+  step.promotionCycles = products.promotionCycles;
   step.issueSlots = step.issueCycles + step.promotionCycles +
                     kLoopInstructions * getTileWarps() / kSchedulers;
-  if (!block.usesWgmma)
-    step.issueCycles =
-        std::max(step.issueCycles, step.tensorCycles * gpu.tensorFlopsPerCycle /
-                                       kMmaSyncFlopsPerCycle);
-  return step;
+  step.issueCycles =
+      std::max(step.issueCycles, step.tensorCycles * gpu.tensorFlopsPerCycle /
+                                     products.flopsPerCycle);
 }
 
 /// `share` is the part of all tiles that belongs to the access's section.
@@ -225,8 +208,8 @@ double GemmCounter::countRereadBytes(double concurrentTiles,
   double waveColumns = std::clamp(concurrentTiles / band, 1.0, columnTiles);
   double waveRows = std::clamp(concurrentTiles / waveColumns, band, rowTiles);
 
-  double lhsPanel = liveRows * kernel.depth * width;
-  double rhsPanel = liveColumns * kernel.depth * width;
+  double lhsPanel = liveRows * kernel.depth * lhsWidth;
+  double rhsPanel = liveColumns * kernel.depth * rhsWidth;
   auto getMissRate = [&](double bytesBetweenUses) {
     double ratio = bytesBetweenUses / keptBytes;
     double power = ratio * ratio * ratio * ratio;
@@ -246,13 +229,12 @@ Demand GemmCounter::count() const {
   demand.blocksPerSm = std::max(1, getBlocksPerSm(gpu.arch, block.resources));
   demand.warpsPerBlock = block.resources.threads / kWarpSize;
   demand.mainLoopWarps = getTileWarps();
-  demand.persistent = block.usesTma;
-  demand.alternates = config.schedule == Schedule::PingPong;
+  demand.persistent = loop.isPersistent;
+  demand.alternates = loop.alternates;
   demand.clustered = config.getClusterSize() > 1;
   demand.steps = tiles.depthSteps;
   demand.stages = config.stages;
-  demand.heldStages = block.usesWgmma ? 2 : 1.5;
-  demand.step = countStep();
+  countStep(demand);
   demand.epilogue = countEpilogue();
   countPartials(demand);
   demand.splitK = config.splitK;
@@ -260,9 +242,9 @@ Demand GemmCounter::count() const {
 
   demand.usefulTensorCycles = kernel.getFlops() * getProducts() /
                               gpu.getTensorFlopsPerCycle(kernel.lhs.type);
-  double stepBytes =
-      (liveRows / block.lhsSlices + liveColumns / block.rhsSlices) * tileK *
-      width;
+  double stepBytes = (liveRows * lhsWidth / block.lhsSlices +
+                      liveColumns * rhsWidth / block.rhsSlices) *
+                     tileK;
   demand.l2Bytes =
       tiles.total * (tiles.depthSteps * stepBytes + 2 * demand.splitBytes) +
       kernel.bytesWritten;
@@ -349,8 +331,7 @@ Demand getDemand(const KernelSummary &kernel, const KernelConfig &config,
     return addTotals(countRows(kernel, config, gpu), kernel, config);
   GemmPlan plan = planGemm(kernel, config, gpu.arch);
   BlockDesign block{.resources = getResources(kernel, config, gpu.arch),
-                    .usesWgmma = config.usesWgmma(),
-                    .usesTma = config.usesWgmma(),
+                    .multiplier = &getMainLoop(config.schedule),
                     .lhsSlices = plan.lhsSlices,
                     .rhsSlices = plan.rhsSlices};
   Demand demand = getDemand(kernel, config, block, gpu);

@@ -8,7 +8,6 @@
 
 using namespace gpufuse;
 
-static constexpr int kWarpgroupThreads = 128;
 /// The period of the widest swizzle.
 static constexpr int kSwizzleAlignment = 1024;
 static constexpr int kControlBytes = 64;
@@ -46,44 +45,19 @@ bool gpufuse::dividesAmongWarps(const KernelSummary &kernel,
   });
 }
 
-static void planWarps(const KernelSummary &kernel, const KernelConfig &config,
-                      GemmPlan &plan) {
-  plan.teamRows = config.tileM;
-  if (!config.usesWgmma()) {
-    plan.threads = plan.teamThreads = config.warps * kWarpSize;
-    plan.warpsN = config.warpsN;
-    plan.warpsM = config.warps / config.warpsN;
-    return;
-  }
-  plan.teams = config.warps / 4;
-  plan.teamThreads = kWarpgroupThreads;
-  plan.threads = (plan.teams + 1) * kWarpgroupThreads;
-  if (config.schedule == Schedule::Cooperative)
-    plan.teamRows /= plan.teams;
-  plan.warpsM = std::min(4, plan.teamRows / 16);
-  // A swapped tile of few rows spreads the spare warps along its columns.
-  plan.warpsN = 4 / plan.warpsM;
-  while (plan.warpsN > 1 && !(dividesAmongWarps(kernel, config, plan.warpsN) &&
-                              keepsGroupsInWarps(kernel, config, plan.warpsN)))
-    plan.warpsN /= 2;
-}
-
-/// The registers that the main loop needs beside the accumulators.
-static int estimateLoopRegisters(const KernelSummary &kernel,
-                                 const KernelConfig &config,
-                                 const GemmPlan &plan) {
-  int bytes = getByteWidth(kernel.lhs.type);
-  int prologue = kernel.hasPrologue ? 32 : 0;
-  if (config.usesWgmma()) {
-    // fp8 sums each step apart, 64 rows at a time.
-    int promoted = (config.swap ? config.tileM : config.tileN) / 2;
-    return 24 + prologue + (bytes == 1 ? promoted : 0);
-  }
-  // Every fragment of the left operand and a few of the right. Splitting or
-  // widening them takes several copies.
-  int fragments = plan.teamRows / plan.warpsM / 16 + 2;
-  int copies = bytes == 2 || (bytes == 4 && kernel.tf32) ? 1 : 3;
-  return 32 + prologue + 4 * fragments * copies;
+static Stage listOperands(const KernelSummary &kernel,
+                          const KernelConfig &config) {
+  auto getLineBytes = [&](const OperandSummary &operand) {
+    return countBytes(operand.getStoredType(), config.tileK);
+  };
+  int rhsLineBytes = 0;
+  for (const SectionSummary &section : kernel.sections)
+    for (const OperandSummary &rhs : section.rhs)
+      rhsLineBytes = std::max(rhsLineBytes, getLineBytes(rhs));
+  Stage stage;
+  stage.add(config.tileM, getLineBytes(kernel.lhs));
+  stage.add(config.tileN, rhsLineBytes);
+  return stage;
 }
 
 /// The registers that an epilogue takes beside the accumulators, once the
@@ -98,24 +72,24 @@ static int estimateEpilogueRegisters(const SectionSummary &section,
     perRow += !access.isStore && access.variesByRow && !access.variesByColumn;
     directLoads += !access.isStore && access.isFullTile();
   }
-  int fragments = plan.teamRows / plan.warpsM / 16;
+  int fragments = plan.layout.getFragsM();
   return 48 + 2 * fragments * perRow +
          (directLoads ? std::max(16, 4 * fragments * directLoads) : 0);
 }
 
 static void planRegisters(const KernelSummary &kernel,
                           const KernelConfig &config, GemmPlan &plan) {
-  plan.accumulatorRegisters =
-      plan.teamRows * config.tileN / (plan.warpsM * plan.warpsN * kWarpSize);
-  int loop = estimateLoopRegisters(kernel, config, plan);
-  int safe = loop + (config.usesWgmma() ? 8 : 24);
+  plan.accumulatorRegisters = plan.layout.countElements(config.tileN);
+  int safe = plan.safeLoopRegisters;
   for (const SectionSummary &section : kernel.sections)
     safe = std::max(safe, estimateEpilogueRegisters(section, config, plan));
-  plan.neededRegisters = plan.accumulatorRegisters + std::max(loop, 32);
+  plan.neededRegisters =
+      plan.accumulatorRegisters + std::max(plan.loopRegisters, 32);
   plan.safeRegisters = plan.accumulatorRegisters + safe;
   int atLaunch = getLaunchRegisters(plan.threads * config.blocksPerSm);
   plan.registerLimit = std::min(atLaunch, kMaxRegistersPerThread);
-  if (!config.usesWgmma() || plan.registerLimit == kMaxRegistersPerThread)
+  bool hasProducer = plan.threads > plan.teams * plan.teamThreads;
+  if (!hasProducer || plan.registerLimit == kMaxRegistersPerThread)
     return;
 
   // The producer gives up what it can spare, and more if the consumers need it.
@@ -142,10 +116,10 @@ static void planCluster(const KernelSummary &kernel, const KernelConfig &config,
   const SectionSummary &first = kernel.sections.front();
   plan.exchangesRows =
       first.rowReductions > 0 && first.columns > getTileColumns(first, config);
-  if (!config.usesWgmma())
+  if (!getCapabilities(config).usesTma)
     return;
   // A stage's release does not order a prologue's accesses for other blocks.
-  if (!kernel.hasPrologue)
+  if (!kernel.lhs.decode)
     plan.lhsSlices =
         countSlices(kernel.lhs, config.tileM, config.tileK, config.clusterN);
   plan.rhsSlices = config.clusterM;
@@ -163,7 +137,7 @@ static SharedPlan sizeRegions(const KernelSummary &kernel,
   auto reserve = [](SharedPlan::Region &region, int bytes) {
     region.bytesPerTeam = std::max(region.bytesPerTeam, bytes);
   };
-  int rows = plan.teamRows;
+  auto [rows, warpsM, warpsN] = plan.layout;
   for (const SectionSummary &section : kernel.sections) {
     SectionTraffic traffic = getTraffic(section);
     int columns = getTileColumns(section, config);
@@ -171,24 +145,21 @@ static SharedPlan sizeRegions(const KernelSummary &kernel,
       reserve(shared.operands,
               roundUpTo(traffic.tileOperands * rows * columns * 2,
                         4 * kSwizzleAlignment));
-    // On Hopper one piece is written while the last is still being copied.
     if (config.staged)
-      reserve(shared.staging, (config.usesWgmma() ? 2 : 1) * rows *
-                                  plan.warpsN * plan.pieceColumns *
-                                  traffic.stagedBytes);
+      reserve(shared.staging, plan.stagingBuffers * rows * warpsN *
+                                  plan.pieceColumns * traffic.stagedBytes);
     reserve(shared.columns, traffic.columnOperands * columns * 4);
-    reserve(shared.partials,
-            section.partialsOverRows * plan.warpsM * columns * 4);
+    reserve(shared.partials, section.partialsOverRows * warpsM * columns * 4);
     // The largest state of a reduction takes 16 bytes.
-    if (plan.warpsN > 1 && section.rowReductions + section.partialsOverColumns)
-      reserve(shared.merge, plan.warpsN * rows * 16);
+    if (warpsN > 1 && section.rowReductions + section.partialsOverColumns)
+      reserve(shared.merge, warpsN * rows * 16);
     if (section.partialsOverAll)
-      reserve(shared.merge, plan.warpsM * plan.warpsN * 4);
+      reserve(shared.merge, warpsM * warpsN * 4);
   }
   if (config.swap)
     reserve(shared.transpose, rows * (config.tileN + 8) * 4);
   if (plan.exchangesRows)
-    reserve(shared.exchange, 2 * config.clusterN * plan.warpsN * rows * 4);
+    reserve(shared.exchange, 2 * config.clusterN * warpsN * rows * 4);
   reserve(shared.statistics, kernel.rowStatistics * rows * 4);
   if (plan.exchangesRows || config.prefetch || config.splitK > 1)
     reserve(shared.control, kControlBytes);
@@ -198,11 +169,9 @@ static SharedPlan sizeRegions(const KernelSummary &kernel,
 static SharedPlan planShared(const KernelSummary &kernel,
                              const KernelConfig &config, const GemmPlan &plan) {
   SharedPlan shared = sizeRegions(kernel, config, plan);
-  shared.stageBytes = (config.tileM + config.tileN) * config.tileK *
-                      getByteWidth(kernel.lhs.type);
-  int stagesEnd = config.stages * shared.stageBytes;
+  int stagesEnd = config.stages * plan.stage.bytes;
   // A block with one tile is done with its stages when the epilogue starts.
-  int end = config.usesWgmma() ? stagesEnd : 0;
+  int end = getCapabilities(config).isPersistent ? stagesEnd : 0;
   auto place = [&](SharedPlan::Region &region, int alignment = 16) {
     if (region.bytesPerTeam == 0)
       return;
@@ -221,7 +190,7 @@ static SharedPlan planShared(const KernelSummary &kernel,
   place(shared.exchange);
   place(shared.control);
   shared.ringBarriers = end;
-  shared.totalBytes = end + (config.usesWgmma() ? 16 * config.stages : 0);
+  shared.totalBytes = end + 8 * plan.barriersPerStage * config.stages;
   return shared;
 }
 
@@ -234,8 +203,9 @@ int gpufuse::getSharedBudget(Arch arch, int blocksPerSm) {
 
 GemmPlan gpufuse::planGemm(const KernelSummary &kernel,
                            const KernelConfig &config, Arch arch) {
-  GemmPlan plan;
-  planWarps(kernel, config, plan);
+  GemmPlan plan = {listOperands(kernel, config)};
+  getMainLoop(config.schedule).planBlock(kernel, config, plan);
+  plan.stagingBuffers = getCapabilities(config).usesTma ? 2 : 1;
   planRegisters(kernel, config, plan);
   planCluster(kernel, config, plan);
   // Pieces shrink to fit in what the stages leave.

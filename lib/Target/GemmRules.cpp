@@ -8,13 +8,8 @@
 #include "GemmRules.h"
 
 #include <algorithm>
-#include <bit>
 
 using namespace gpufuse;
-
-static bool isWithin(int value, int low, int high) {
-  return value >= low && value <= high;
-}
 
 static const char *checkCommonKnobs(const KernelConfig &config, Arch arch) {
   const ArchInfo &info = getArchInfo(arch);
@@ -42,98 +37,47 @@ static const char *checkCommonKnobs(const KernelConfig &config, Arch arch) {
   return nullptr;
 }
 
-static const char *checkMultistageKnobs(const KernelConfig &config,
-                                        int depthBytes) {
-  if (config.swap || config.prefetch || config.clusterM > 1)
-    return "swap, prefetch and cluster_m need a wgmma schedule";
-  if (depthBytes != 64 && depthBytes != 128)
-    return "the multistage loop needs a tile_k of 64 or 128 bytes";
-  if (config.warps != 4 && config.warps != 8 && config.warps != 16)
-    return "the multistage loop takes 4, 8 or 16 warps";
-  if (config.warpsN < 1 || config.warps % config.warpsN)
-    return "warps_n must divide warps";
-  if (config.tileM % (16 * config.warps / config.warpsN))
-    return "each warp needs a multiple of 16 rows";
-  return nullptr;
-}
-
-static const char *checkWgmmaKnobs(const KernelConfig &config, int depthBytes) {
-  bool pingPong = config.schedule == Schedule::PingPong;
-  if (depthBytes != 128)
-    return "a wgmma schedule needs a tile_k of 128 bytes";
-  if (config.warpsN != 1)
-    return "warps_n needs the multistage schedule";
-  if (config.blocksPerSm > 2)
-    return "a wgmma schedule takes 1 or 2 blocks_per_sm";
-  if (pingPong && config.warps != 8)
-    return "pingpong takes 8 warps";
-  if (!isWithin(config.warps, 4, 16) || config.warps % 4)
-    return "cooperative takes 4, 8, 12 or 16 warps";
-  if (config.prefetch && config.splitK > 1)
-    return "prefetch cannot go with split_k, under which most blocks run no "
-           "epilogue";
-  if (!config.swap)
-    return config.tileM % (pingPong ? 64 : 16 * config.warps)
-               ? "each warpgroup needs a multiple of 64 rows, unless swap is "
-                 "set"
-               : nullptr;
-  if (!pingPong && config.warps != 4)
-    return "swap takes one warpgroup for a tile: pingpong, or 4 warps";
-  if (config.tileM > 64 || !std::has_single_bit(unsigned(config.tileM)) ||
-      config.tileN % 64)
-    return "swap needs a tile_m of 16, 32 or 64, and a multiple of 64 for "
-           "tile_n";
-  return nullptr;
-}
-
 static const char *checkKnobs(const KernelSummary &kernel,
                               const KernelConfig &config, Arch arch) {
-  int depthBytes = config.tileK * getByteWidth(kernel.lhs.type);
+  int depthBytes = countBytes(kernel.lhs.type, config.tileK);
   if (const char *rule = checkCommonKnobs(config, arch))
     return rule;
-  if (const char *rule = config.usesWgmma()
-                             ? checkWgmmaKnobs(config, depthBytes)
-                             : checkMultistageKnobs(config, depthBytes))
+  if (const char *rule =
+          getMainLoop(config.schedule).checkKnobs(config, depthBytes))
     return rule;
   if (!dividesAmongWarps(kernel, config, config.warpsN))
     return "each warp needs a multiple of 16 columns of each accumulator";
   return nullptr;
 }
 
-static const char *findWgmmaObstacle(const OperandSummary &operand) {
-  if (!operand.fitsTma)
-    return "TMA needs operands whose strides and offsets are multiples of 16 "
-           "bytes";
-  if (!operand.kMajor && getByteWidth(operand.type) != 2)
-    return "wgmma takes f32 and fp8 operands only if they are contiguous in k";
-  return nullptr;
-}
-
-const char *gpufuse::findWgmmaObstacle(const KernelSummary &kernel, Arch arch) {
-  if (!getArchInfo(arch).hasWgmma)
-    return "cooperative and pingpong need sm_90a";
-  if (kernel.lhs.type == ElementType::F32 && !kernel.tf32)
-    return "wgmma takes an f32 GEMM only under --tf32";
-  if (const char *rule = ::findWgmmaObstacle(kernel.lhs))
-    return rule;
+const char *gpufuse::findDecodingObstacle(const KernelSummary &kernel) {
+  const OperandSummary &lhs = kernel.lhs;
+  bool isIndexed = lhs.isIndexed;
   for (const SectionSummary &section : kernel.sections) {
     for (const OperandSummary &rhs : section.rhs) {
-      if (const char *rule = ::findWgmmaObstacle(rhs))
-        return rule;
-      if (rhs.kMajor != section.rhs[0].kMajor ||
-          rhs.type != section.rhs[0].type)
-        return "wgmma needs a section's right operands to share a type and a "
-               "layout";
+      if (rhs.decode)
+        return "the main loop cannot decode its right operand";
+      isIndexed |= rhs.isIndexed;
     }
   }
+  if (isIndexed)
+    return "the main loop cannot load an operand through an index";
+  if (!lhs.decode)
+    return nullptr;
+  if (!lhs.kMajor || lhs.getStoredType() != lhs.type ||
+      (lhs.type != ElementType::BF16 && lhs.type != ElementType::F32))
+    return "the main loop decodes only contiguous bf16 or f32 rows, to the "
+           "same type";
+  if (std::ranges::any_of(lhs.decode->scales, &ScaleSummary::blockLines))
+    return "the main loop cannot decode with a value that varies by row";
   return nullptr;
 }
 
 static const char *checkOperands(const KernelSummary &kernel,
                                  const KernelConfig &config, Arch arch) {
-  if (config.usesWgmma())
-    if (const char *rule = findWgmmaObstacle(kernel, arch))
-      return rule;
+  if (const char *rule =
+          getMainLoop(config.schedule).findObstacle(kernel, arch))
+    return rule;
   if (config.splitK > 1 && !kernel.dynamicDepth &&
       config.splitK > divideUp<int64_t>(kernel.depth, config.tileK))
     return "each part of split_k needs at least one step of tile_k";
@@ -158,8 +102,8 @@ static const char *checkEpilogue(const KernelSummary &kernel,
     if (config.splitK > 1)
       return "split_k cannot go with a row reduction across a cluster";
   }
-  if (!config.usesWgmma() && config.clusterN > 1 && !exchanges)
-    return "the multistage loop uses clusters only for row reductions";
+  if (!getCapabilities(config).usesTma && config.clusterN > 1 && !exchanges)
+    return "a loop with no multicast uses clusters only for row reductions";
   return nullptr;
 }
 
@@ -176,11 +120,9 @@ Violation gpufuse::findViolation(const KernelSummary &kernel,
   if (plan.threads * config.blocksPerSm > getArchInfo(arch).maxThreadsPerSm)
     return {Violation::Kind::Registers,
             "an SM cannot hold the threads of blocks_per_sm blocks"};
-  // ptxas wants one wgmma and 26 more to fit before any registers are moved.
-  int oneProduct = (config.swap ? config.tileM : config.tileN) / 2 + 26;
   if (plan.neededRegisters > plan.registerLimit ||
-      (config.usesWgmma() &&
-       oneProduct > getLaunchRegisters(plan.threads * config.blocksPerSm)))
+      plan.launchRegisters >
+          getLaunchRegisters(plan.threads * config.blocksPerSm))
     return {Violation::Kind::Registers,
             "the accumulators do not fit in the registers"};
   if (plan.shared.totalBytes > getSharedBudget(arch, config.blocksPerSm))

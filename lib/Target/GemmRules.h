@@ -3,8 +3,8 @@
 #ifndef GPUFUSE_TARGET_GEMMRULES_H
 #define GPUFUSE_TARGET_GEMMRULES_H
 
-#include "gpufuse/Target/GemmPlan.h"
 #include "gpufuse/Target/Legality.h"
+#include "gpufuse/Target/MainLoop.h"
 
 namespace gpufuse {
 
@@ -18,6 +18,10 @@ constexpr T divideUp(T value, T divisor) {
 template <typename T>
 constexpr T roundUpTo(T value, T step) {
   return divideUp(value, step) * step;
+}
+
+inline bool isWithin(int value, int low, int high) {
+  return value >= low && value <= high;
 }
 
 /// The first rule that a configuration breaks.
@@ -41,8 +45,16 @@ struct Violation {
 Violation findViolation(const KernelSummary &kernel, const KernelConfig &config,
                         Arch arch, GemmPlan &plan);
 
-/// Why TMA and wgmma cannot take the kernel's operands, or null if they can.
-const char *findWgmmaObstacle(const KernelSummary &kernel, Arch arch);
+inline const LoopCapabilities &getCapabilities(const KernelConfig &config) {
+  return getMainLoop(config.schedule).capabilities;
+}
+
+/// The obstacle for a loop that copies strided tiles, and whose only decoding
+/// is that of device/Prologue.cuh.
+const char *findDecodingObstacle(const KernelSummary &kernel);
+inline int getPrologueRegisters(const KernelSummary &kernel) {
+  return kernel.lhs.decode ? 32 : 0;
+}
 
 /// With `warpsN` warps side by side, whether each has whole fragments of every
 /// accumulator, and whether each group of columns lies within one of them.

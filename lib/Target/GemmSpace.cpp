@@ -1,7 +1,7 @@
 //===- GemmSpace.cpp - The configurations worth trying for a GEMM ---------===//
 //
 // The space is a tree. Each level chooses one knob from a short list, or takes
-// the forced value, and the rules in GemmRules.cpp cut off illegal branches.
+// the forced value, and the rules cut off illegal branches.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,6 +23,7 @@ public:
             const PartialConfig &forced, bool exhaustive);
 
   void addSchedule(Schedule schedule);
+  void addSchedules(bool fallbacks);
 
   std::vector<KernelConfig> configs;
   /// Of the candidate that came nearest to being legal.
@@ -41,15 +42,12 @@ private:
       next();
     }
   }
-  bool mayPrune(Member knob) const {
-    return !exhaustive && !forced.lookup(knob);
-  }
+  bool mayPrune(Member knob) const { return pruning.mayPrune(knob); }
   bool isLegal();
 
   void chooseTile();
   bool isTileWorthwhile() const;
   void chooseWarps();
-  bool areWarpsWorthwhile() const;
   void chooseCluster();
   void chooseSplit();
   void chooseBuffers();
@@ -60,6 +58,7 @@ private:
   const Gpu &gpu;
   const PartialConfig &forced;
   bool wide, exhaustive;
+  Pruning pruning;
   /// The narrowest tile_n that holds a whole row of every section.
   int64_t widestSection = 0;
   /// The narrowest tile_n whose partials are small beside what they reduce.
@@ -67,9 +66,9 @@ private:
   /// What tile_n must be a multiple of, for the accumulators.
   int widthStep = 16;
   bool hasTileOperands = false, hasNarrowStores = false;
-  /// Whether reductions or shuffles bound the width of a tile or a warp.
-  bool isConstrained = false;
 
+  const MainLoop *loop = nullptr;
+  LoopCandidates candidates;
   KernelConfig config;
   GemmPlan plan;
 };
@@ -79,7 +78,7 @@ GemmSpace::GemmSpace(const KernelSummary &kernel, const Gpu &gpu,
                      Breadth breadth, const PartialConfig &forced,
                      bool exhaustive)
     : kernel(kernel), gpu(gpu), forced(forced), wide(breadth == Breadth::Wide),
-      exhaustive(exhaustive) {
+      exhaustive(exhaustive), pruning{forced, wide, exhaustive} {
   for (const SectionSummary &section : kernel.sections) {
     int accumulators = section.getNumAccumulators();
     widestSection = std::max(widestSection, section.columns * accumulators);
@@ -90,7 +89,8 @@ GemmSpace::GemmSpace(const KernelSummary &kernel, const Gpu &gpu,
     SectionTraffic traffic = getTraffic(section);
     hasTileOperands |= traffic.tileOperands > 0;
     hasNarrowStores |= traffic.stagedBytes > 0;
-    isConstrained |= section.columnGroup > 16 || section.rowReductions > 0;
+    pruning.isConstrained |=
+        section.columnGroup > 16 || section.rowReductions > 0;
   }
 }
 
@@ -105,15 +105,23 @@ void GemmSpace::addSchedule(Schedule schedule) {
   config = {schedule};
   config.pdl = gpu.getArchInfo().hasDependentLaunch;
   config = forced.applyTo(config);
-  int line = 128 / getByteWidth(kernel.lhs.type);
-  if (!config.usesWgmma())
-    return vary(&KernelConfig::tileK, {line / 2, line}, [&] { chooseTile(); });
-  vary(&KernelConfig::tileK, {line}, [&] {
-    vary(&KernelConfig::swap, {0, 1}, [&] {
-      if (!config.swap || kernel.rows <= 128 || !mayPrune(&KernelConfig::swap))
-        chooseTile();
-    });
+  loop = &getMainLoop(schedule);
+  candidates = loop->getCandidates(wide);
+  std::vector<int> depths;
+  for (int bytes : candidates.depthBytes)
+    depths.push_back(countFitting(kernel.lhs.type, bytes));
+  vary(&KernelConfig::tileK, depths, [&] {
+    vary(&KernelConfig::swap, candidates.swap, [&] { chooseTile(); });
   });
+}
+
+void GemmSpace::addSchedules(bool fallbacks) {
+  // A fallback is searched even in vain, for the rule that it breaks.
+  for (Schedule schedule : getLoopSchedules())
+    if (const MainLoop &other = getMainLoop(schedule);
+        other.capabilities.isFallback == fallbacks &&
+        (fallbacks || !other.findObstacle(kernel, gpu.arch)))
+      addSchedule(schedule);
 }
 
 void GemmSpace::chooseTile() {
@@ -129,7 +137,6 @@ void GemmSpace::chooseTile() {
 }
 
 bool GemmSpace::isTileWorthwhile() const {
-  bool wgmma = config.usesWgmma();
   int tileM = config.tileM, tileN = config.tileN;
   // Whether tiles of 64x64 would already keep every SM busy.
   bool isLarge = kernel.batch * kernel.rows * kernel.getGemmColumns() >=
@@ -139,46 +146,26 @@ bool GemmSpace::isTileWorthwhile() const {
       return false;
     if (config.swap && tileM > 16 && tileM / 2 >= kernel.rows)
       return false;
-    if (!wgmma && (tileM == 192 || (tileM < 64 && kernel.rows > 4 * tileM)))
-      return false;
   }
   if (mayPrune(&KernelConfig::tileN)) {
     if (tileN < narrowestTile)
       return false;
-    if (tileN > 64 && tileN / 2 >= widestSection && !isConstrained)
+    if (tileN > 64 && tileN / 2 >= widestSection && !pruning.isConstrained)
       return false;
     if (isLarge && kernel.rows > 128 &&
         tileN < std::min<int64_t>(64, widestSection))
-      return false;
-    if (!wgmma && !isConstrained && tileN > 32 && tileN % 32 && !wide)
       return false;
   }
   return true;
 }
 
 void GemmSpace::chooseWarps() {
-  auto next = [&] {
-    if (areWarpsWorthwhile())
-      chooseCluster();
-  };
-  if (config.usesWgmma())
-    return vary(&KernelConfig::warps, {4, 8, 12}, next);
-  vary(&KernelConfig::warps, {4, 8},
-       [&] { vary(&KernelConfig::warpsN, {1, 2, 4, 8}, next); });
-}
-
-bool GemmSpace::areWarpsWorthwhile() const {
-  if (config.usesWgmma())
-    return config.schedule == Schedule::PingPong || config.warps > 4 ||
-           config.tileM <= 64 || !mayPrune(&KernelConfig::warps);
-  if (!mayPrune(&KernelConfig::warpsN) || !mayPrune(&KernelConfig::warps) ||
-      isConstrained)
-    return true;
-  // A square share loads the fewest fragments for its products.
-  int rows = config.tileM * config.warpsN / config.warps;
-  int columns = config.tileN / config.warpsN;
-  int skew = wide ? 4 : 2;
-  return rows <= skew * columns && columns <= (rows == 16 ? 4 : skew) * rows;
+  vary(&KernelConfig::warps, candidates.warps, [&] {
+    vary(&KernelConfig::warpsN, candidates.warpsN, [&] {
+      if (loop->isWorthwhile(kernel, config, pruning))
+        chooseCluster();
+    });
+  });
 }
 
 void GemmSpace::chooseCluster() {
@@ -237,18 +224,16 @@ void GemmSpace::chooseBuffers() {
 
 void GemmSpace::chooseStages() {
   vary(&KernelConfig::blocksPerSm, {1, 2}, [&] {
-    // Hopper's blocks fill an SM, and others share one if they can anyway.
     if (config.blocksPerSm > 1 && !forced.lookup(&KernelConfig::blocksPerSm) &&
-        (config.usesWgmma() ? !wide : config.warps == 4))
+        config.warps < candidates.warpsToShareSm)
       return;
-    int wanted = (config.usesWgmma() ? 1 : 2) + (wide ? 2 : 0);
-    int most = config.usesWgmma() ? 8 : (wide ? 6 : 4);
+    int wanted = candidates.stageCounts, most = candidates.mostStages;
     vary(&KernelConfig::stages, {8, 7, 6, 5, 4, 3, 2}, [&] {
       bool isChosen = !forced.lookup(&KernelConfig::stages);
       if ((isChosen && (wanted == 0 || config.stages > most)) || !isLegal())
         return;
       if (mayPrune(&KernelConfig::stages) &&
-          (plan.pieceColumns < 32 || (config.usesWgmma() && config.stages < 3)))
+          (plan.pieceColumns < 32 || config.stages < candidates.leastStages))
         return;
       if (!exhaustive && !wide && plan.safeRegisters > plan.registerLimit)
         return;
@@ -280,12 +265,9 @@ gpufuse::enumerateGemmConfigs(const KernelSummary &kernel, const Gpu &gpu,
     if (forced.schedule) {
       space.addSchedule(*forced.schedule);
     } else {
-      if (!findWgmmaObstacle(kernel, gpu.arch)) {
-        space.addSchedule(Schedule::Cooperative);
-        space.addSchedule(Schedule::PingPong);
-      }
+      space.addSchedules(/*fallbacks=*/false);
       if (space.configs.empty() || breadth == Breadth::Wide)
-        space.addSchedule(Schedule::Multistage);
+        space.addSchedules(/*fallbacks=*/true);
     }
     if (!space.configs.empty())
       return std::move(space.configs);

@@ -10,7 +10,10 @@
 using namespace gpufuse;
 
 static constexpr std::string_view kScheduleNames[] = {
-    "rows", "multistage", "cooperative", "pingpong"};
+    "rows",
+#define GPUFUSE_MAIN_LOOP(Name, name, Folder) name,
+#include "gpufuse/Target/MainLoops.def"
+};
 
 static constexpr Knob kKnobs[] = {
     {"tile_m", &KernelConfig::tileM},
@@ -94,10 +97,14 @@ static std::string_view trim(std::string_view text) {
 
 static absl::Status setSchedule(PartialConfig &config, std::string_view name) {
   const auto *found = std::ranges::find(kScheduleNames, name);
-  if (found == std::end(kScheduleNames))
-    return absl::InvalidArgumentError(
-        "unknown schedule " + quote(name) +
-        "; the schedules are multistage, cooperative, pingpong and rows");
+  if (found == std::end(kScheduleNames)) {
+    std::string message =
+        "unknown schedule " + quote(name) + "; the schedules are";
+    for (std::string_view loop : std::span(kScheduleNames).subspan(1))
+      message.append(" ").append(loop).append(",");
+    message.pop_back();
+    return absl::InvalidArgumentError(message + " and rows");
+  }
   if (config.schedule)
     return absl::InvalidArgumentError("the knob 'schedule' is set twice");
   config.schedule = static_cast<Schedule>(found - kScheduleNames);

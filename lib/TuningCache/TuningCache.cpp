@@ -109,7 +109,7 @@ std::vector<std::string> listDifferences(const CacheKey &stored,
   std::vector<std::string> differences;
   for (const auto &[name, member] : kCacheKeyFields) {
     // Layouts are digests, and follow the sizes.
-    if (stored.*member == wanted.*member ||
+    if (stored.*member == wanted.*member || member == &CacheKey::generator ||
         (member == &CacheKey::layout && stored.sizes != wanted.sizes))
       continue;
     differences.push_back(member == &CacheKey::layout
@@ -163,11 +163,9 @@ TuningCache::find(const CacheKey &key) const {
   return std::move(entries[0]);
 }
 
-absl::StatusOr<CacheLookup> TuningCache::lookup(const CacheKey &key) const {
-  GPUFUSE_ASSIGN_OR_RETURN(std::optional<CacheEntry> entry, find(key));
-  if (entry)
-    return CacheLookup{.entry = std::move(entry)};
-
+absl::StatusOr<CacheLookup> TuningCache::lookup(
+    const CacheKey &key,
+    const std::function<bool(const CacheEntry &)> &isLegal) const {
   GPUFUSE_ASSIGN_OR_RETURN(std::vector<CacheEntry> relatives,
                            select(database.get(), decodeEntry,
                                   "entries WHERE structure = ? ORDER BY id",
@@ -175,6 +173,19 @@ absl::StatusOr<CacheLookup> TuningCache::lookup(const CacheKey &key) const {
   if (relatives.empty())
     return CacheLookup{.missCause = absl::StrCat(
                            "no ", key.kind, " of this structure was tuned")};
+  std::vector<CacheEntry> versions;
+  for (const CacheEntry &relative : relatives)
+    if (listDifferences(relative.key, key).empty())
+      versions.push_back(relative);
+  // Versions are numbers, so a longer one is later.
+  auto getRank = [&](const CacheEntry &entry) {
+    return std::tuple(!isLegal || isLegal(entry), entry.source,
+                      entry.key == key, entry.key.generator.size(),
+                      entry.key.generator);
+  };
+  if (!versions.empty())
+    return CacheLookup{.entry = std::ranges::max(versions, {}, getRank)};
+
   auto nearest =
       std::ranges::min_element(relatives, {}, [&](const CacheEntry &relative) {
         return std::pair(listDifferences(relative.key, key).size(),

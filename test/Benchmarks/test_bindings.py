@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from benchmarks.kit import cublaslt
-from benchmarks.support import driver, runtime, simulator
-from benchmarks.support.paths import ROOT, cuda_roots
+from utils.harness import driver, runtime, simulator
+from utils.harness.paths import ROOT, cuda_roots
 
 PRELUDE = """
 #include <cstddef>

@@ -12,9 +12,9 @@ from benchmarks.kit import contenders, cublaslt, pytorch, torch_models
 from benchmarks.kit.report import AGREEMENT, sample_distance
 from benchmarks.kit.settings import Settings
 from benchmarks.kit.workloads import WORKLOAD_LIST, instantiate
-from benchmarks.support.paths import WORKLOADS
-from benchmarks.support.simulator import Simulator
-from benchmarks.support.tensors import TensorType, decode
+from utils.harness.paths import WORKLOADS
+from utils.harness.simulator import Simulator
+from utils.harness.tensors import TensorType, decode
 
 BY_NAME = {workload.name: workload for workload in WORKLOAD_LIST}
 each_workload = pytest.mark.parametrize("name", BY_NAME)

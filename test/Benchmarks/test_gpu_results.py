@@ -9,9 +9,9 @@ import pytest
 from benchmarks import gpu_results
 from benchmarks.kit import archive
 from benchmarks.kit.jobs import Results
-from benchmarks.support.paths import ROOT
-from benchmarks.support.programs import GemmProgram
-from benchmarks.support.runtime import explain
+from utils.harness.paths import ROOT
+from utils.harness.programs import GemmProgram
+from utils.harness.runtime import explain
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ import pytest
 
 from benchmarks.kit.__main__ import WIND_DOWN_S
 from benchmarks.kit.jobs import Results
-from benchmarks.peers.cutlass import PINGPONG_GELU_TANH
-from benchmarks.support.families import FAMILIES
-from benchmarks.support.paths import cache_folder
-from benchmarks.support.runtime import explain
+from utils.harness.families import FAMILIES
+from utils.harness.paths import cache_folder
+from utils.harness.runtime import explain
+from utils.peers.cutlass import PINGPONG_GELU_TANH
 
 # Each kind of job, once. Other tests cover the remaining families and workloads.
 JOBS = [

@@ -1,4 +1,4 @@
-from benchmarks.support.sass import Sass, parse_sass
+from utils.harness.sass import Sass, parse_sass
 
 LISTING = """
         /*0000*/                   MOV R1, c[0x0][0x28] ;

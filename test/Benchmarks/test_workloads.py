@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from benchmarks.support.paths import GPUFUSE, WORKLOADS
-from benchmarks.support.runtime import explain
-from benchmarks.support.sass import disassemble
+from utils.harness.paths import GPUFUSE, WORKLOADS
+from utils.harness.runtime import explain
+from utils.harness.sass import disassemble
 
 MAX_LAUNCHES = json.loads((WORKLOADS / "max_launches.json").read_text())
 

@@ -11,11 +11,11 @@ import math
 import ml_dtypes
 import numpy as np
 
-from benchmarks.peers import cutlass
-from benchmarks.peers.cutlass import CutlassGemm
-from benchmarks.peers.triton import Tensor, TritonGemm, TritonKernel
-from benchmarks.support.families import F16, F32, FP8_PAIRS
-from benchmarks.support.simulator import Simulator
+from utils.harness.families import F16, F32, FP8_PAIRS
+from utils.harness.simulator import Simulator
+from utils.peers import cutlass
+from utils.peers.cutlass import CutlassGemm
+from utils.peers.triton import Tensor, TritonGemm, TritonKernel
 
 DTYPES = {
     "f16": np.float16,

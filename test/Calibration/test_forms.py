@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 from peer_cases import CASES, run_case
 
-from benchmarks.support.families import FAMILIES
-from benchmarks.support.paths import ROOT
-from benchmarks.support.runtime import BoundProgram, gpufuse
-from benchmarks.support.simulator import Simulator
-from benchmarks.support.tensors import parse_signature
+from utils.harness.families import FAMILIES
+from utils.harness.paths import ROOT
+from utils.harness.runtime import BoundProgram, gpufuse
+from utils.harness.simulator import Simulator
+from utils.harness.tensors import parse_signature
 
 EXCEPTIONS = re.findall(r"^### `(.*)`$", (ROOT / "docs/calibration.md").read_text(), re.MULTILINE)
 # The start of an instruction in a string literal, if it is of a kind that has forms.
@@ -72,7 +72,9 @@ def test_the_families_reach_every_instruction_of_the_generator():
         return set(re.findall(r"\w+", spelled)) - {"aligned", "weak", "m64n"}
 
     executed = [words(form.split()[0]) for form in our_forms()]
-    sources = [path for path in (ROOT / "lib/Codegen").rglob("*") if path.is_file()]
+    sources = [
+        path for name in ("Codegen", "MainLoops") for path in (ROOT / "lib" / name).rglob("*.*")
+    ]
     written = {opcode for path in sources for opcode in INLINE_PTX.findall(path.read_text())}
     assert len(written) > 20
     assert [x for x in sorted(written) if not any(words(x) <= form for form in executed)] == []

@@ -3,7 +3,7 @@
 import pytest
 from peer_cases import CASES, UNFENCED_GEMMS, run_case, run_triton_gemm
 
-from benchmarks.support.binding import CallError
+from utils.harness.binding import CallError
 
 
 @pytest.mark.parametrize("seed", [0, 1])

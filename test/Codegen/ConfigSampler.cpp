@@ -2,6 +2,8 @@
 
 #include "ConfigSampler.h"
 
+#include "gpufuse/Target/MainLoop.h"
+
 #include <algorithm>
 #include <map>
 #include <random>
@@ -38,8 +40,9 @@ gpufuse::drawConfigs(std::span<const KernelSummary> kernels, Arch arch,
                                {&KernelConfig::prefetch, {0, 1}},
                                {&KernelConfig::pdl, {0, 1}}};
 
-  std::vector<KernelConfig> bases = {
-      {Schedule::Multistage}, {Schedule::Cooperative}, {Schedule::PingPong}};
+  std::vector<KernelConfig> bases;
+  for (Schedule schedule : getLoopSchedules())
+    bases.push_back({schedule});
   for (const KnobValues &knob : shapes)
     for (KernelConfig base : std::exchange(bases, {}))
       for (int value : knob.values) {

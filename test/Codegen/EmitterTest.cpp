@@ -4,6 +4,7 @@
 #include "SourceWriter.h"
 
 #include "gpufuse/Codegen/Codegen.h"
+#include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Dialect/Summary.h"
 #include "gpufuse/Target/Legality.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -67,6 +68,7 @@ protected:
                                                body, result, label, attributes),
                                     &context);
     KernelOp kernel = *module->getOps<KernelOp>().begin();
+    settleMath(kernel);
     KernelSummary summary = summarize(kernel, {});
     KernelConfig config =
         enumerateConfigs(summary, getDefaultGpu(Arch::Sm90a))->front();

@@ -226,7 +226,7 @@ TEST_F(Calls, AColdCallLeavesACaptureIntact) {
 
 TEST_F(Calls, AnObserverMayRepeatALaunch) {
   struct Twice : LaunchObserver {
-    absl::Status onLaunch(const Plan &, size_t,
+    absl::Status onLaunch(const LaunchPlan &, size_t,
                           absl::FunctionRef<absl::Status()> enqueue) override {
       GPUFUSE_RETURN_IF_ERROR(enqueue());
       return enqueue();

@@ -196,13 +196,27 @@ func.func @no_prologue(%arg0: tensor<8x8xf32>) {
 
 // -----
 
-func.func @column_major_prologue(%arg0: tensor<8x8xf32>) {
+func.func @decoder_of_another_type(%arg0: tensor<8x8xf32>) {
   %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
-    // expected-error @+1 {{may have a prologue only for contiguous bf16 or f32 rows}}
-    gpufuse.lhs %x[k * 8 + m] depth 8 : tensor<8x8xf32> {
-    ^bb0(%e: f32):
-      gpufuse.yield %e : f32
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      // expected-error @+1 {{needs a region that takes an element}}
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32> {
+      ^bb0(%e: f16):
+        gpufuse.yield %e : f16
+      }
+      gpufuse.store %v to 0[m * 8 + n] : f32
     }
+  }
+  return
+}
+
+// -----
+
+func.func @indexed_columns(%arg0: tensor<8x8xf32>, %arg1: tensor<8xi32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %i = %arg1 : tensor<8xi32>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{can index only the rows of a matrix}}
+    gpufuse.lhs %x[k * 8 + m] through(%i : tensor<8xi32>) depth 8 : tensor<8x8xf32>
     gpufuse.section columns 8 {
       %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
       gpufuse.store %v to 0[m * 8 + n] : f32

@@ -19,7 +19,7 @@ GPUFUSE = pathlib.Path(os.environ["GPUFUSE_BUILD_DIR"], "bin", "gpufuse")
 
 @pytest.fixture(scope="module")
 def lower():
-    spec = importlib.util.spec_from_file_location("lower", ROOT / "python/gpufuse/_stablehlo.py")
+    spec = importlib.util.spec_from_file_location("lower", ROOT / "lib/Import/lower_stablehlo.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.lower

@@ -45,7 +45,7 @@ gpufuse_add_fuzzer(CacheImport SEEDS Inputs/CacheImport
   LINK GpufuseTuningCache)
 
 gpufuse_add_fuzzer(Sweep SEEDS Inputs/Sweep
-  SOURCES tuner/Sweep.cpp lib/Target/KernelConfig.cpp
+  SOURCES tuner/Search/Sweep.cpp lib/Target/KernelConfig.cpp
   LINK GpufuseSearch)
 
 gpufuse_add_fuzzer(Ptx SEEDS Inputs/Ptx

@@ -26,7 +26,7 @@ static std::string mendHeader(std::string_view input) {
 }
 
 /// Does what a call would do with the plan before it reaches the driver.
-static void evaluate(const Plan &plan, std::span<const int64_t> symbols) {
+static void evaluate(const LaunchPlan &plan, std::span<const int64_t> symbols) {
   WorkspaceLayout layout(plan);
   std::vector<WorkspaceLayout::Region> regions(layout.getNumRegions());
   layout.place(symbols, 132, std::vector<int64_t>(plan.launches.size(), 66),
@@ -50,7 +50,7 @@ void test::fuzz(std::string_view input) {
         solveSymbols(program->signature, {{TensorRef{0, spec.type, *shape}}})
             .IgnoreError();
     for (const Variant &variant : program->variants)
-      if (const Plan *plan = variant.findPlan(symbols))
+      if (const LaunchPlan *plan = variant.findPlan(symbols))
         evaluate(*plan, symbols);
   }
 }

@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Fusion/Fusion.h"
-#include "gpufuse/Fusion/LowerToLinalg.h"
 #include "gpufuse/Import/Import.h"
 #include "gpufuse/Import/Source.h"
 #include "gpufuse/Reference/Check.h"

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from benchmarks.installs import find_outside_libraries, run
-from benchmarks.support.paths import BUILD, ROOT
+from utils.harness.paths import BUILD, ROOT
+from utils.harness.wheels import find_outside_libraries, run
 
 DENSE = ROOT / "examples/c/dense.mlir"
 
@@ -21,18 +21,18 @@ def tree():
     shutil.rmtree(folder)
 
 
-def build_example(name, tree):
+def build_example(source, tree):
     cache = (BUILD / "CMakeCache.txt").read_text()
     compilers = re.findall(r"^CMAKE_(?:C|CXX)_COMPILER:.*", cache, re.M)
     settings = [*compilers, f"CMAKE_PREFIX_PATH={tree}"]
     if shutil.which("ccache"):
         settings.append("CMAKE_CXX_COMPILER_LAUNCHER=ccache")
-    folder = tree.with_name(name)
+    folder = tree.with_name(source.replace("/", "-"))
     run(
         "cmake",
         "-GNinja",
         "-S",
-        ROOT / "examples" / name,
+        ROOT / source,
         "-B",
         folder,
         *(f"-D{s}" for s in settings),
@@ -56,9 +56,10 @@ def test_only_the_c_api_is_exported(tree, library):
     assert set(symbols) == set(re.findall(r"\b(gpufuse[A-Z]\w+)\(", header))
 
 
-def test_c_example_needs_only_the_runtime(tree, tmp_path):
+@pytest.mark.parametrize("source", ["examples/c", "test/Released/Inputs/c"])
+def test_c_example_needs_only_the_runtime(tree, tmp_path, source):
     run(tree / "bin/gpufuse", "compile", DENSE, "-o", tmp_path / "dense.gpf")
-    example = build_example("c", tree) / "dense"
+    example = build_example(source, tree) / "dense"
     trace = tmp_path / "trace"
     output = run(
         "env", "LD_DEBUG=files", f"LD_DEBUG_OUTPUT={trace}", example, tmp_path / "dense.gpf"
@@ -73,4 +74,4 @@ def test_c_example_needs_only_the_runtime(tree, tmp_path):
 
 
 def test_another_compiler_links_the_passes(tree):
-    assert "gpufuse.kernel" in run(build_example("passes", tree) / "fuse", DENSE)
+    assert "gpufuse.kernel" in run(build_example("examples/passes", tree) / "fuse", DENSE)

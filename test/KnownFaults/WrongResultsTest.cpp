@@ -61,16 +61,19 @@ TEST_P(KnownFault, AlphaAndBetaAreKept) {
   });
 }
 
-// Frameworks export beta = 0 by leaving the bias out of the sum.
-TEST_P(KnownFault, UnusedBiasIsNotRead) {
+// Frameworks export beta = 0 by leaving the bias out of the sum. A program that
+// does multiply it by 0 asks for the NaN.
+TEST_P(KnownFault, ABiasCountsOnlyWhereItIsAdded) {
   Function f(F32);
-  Value a = f.argument({2, 3}), b = f.argument({3, 2});
-  f.argument({2});
+  Value a = f.argument({2, 3}), b = f.argument({3, 2}), bias = f.argument({2});
+  Value y = f.matmul(a, b);
+  Value zeroed = f.apply("arith.mulf", {bias, f.splat(0, {2})});
   Tensors results =
-      run(f.finish({f.matmul(a, b)}),
+      run(f.finish({y, f.addBias(y, zeroed)}),
           {makeTensor(F32, {2, 3}, kA), makeTensor(F32, {3, 2}, kB),
            makeTensor(F32, {2}, constant(kNaN))});
   expectElements(results[0], product(kA, kB, 3));
+  expectElements(results[1], constant(kNaN));
 }
 
 TEST_P(KnownFault, EpilogueReadsAnotherIndexThanItWrites) {

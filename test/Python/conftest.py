@@ -1,7 +1,7 @@
 import os
 import sys
 
-from benchmarks.support.paths import BUILD, cache_folder
+from utils.harness.paths import BUILD, cache_folder
 
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["JAX_PLATFORMS"] = "cpu"

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import gpufuse
-from benchmarks.support.dlpack import FLOAT32, UINT8, DeviceArray
-from benchmarks.support.paths import BUILD, ROOT
-from benchmarks.support.simulator import Simulator
+from utils.harness.dlpack import FLOAT32, UINT8, DeviceArray
+from utils.harness.paths import BUILD, ROOT
+from utils.harness.simulator import Simulator
 
 DENSE = ROOT / "examples/c/dense.mlir"
 

@@ -11,8 +11,8 @@ import tempfile
 import pytest
 
 import gpufuse
-from benchmarks.support.paths import BUILD, GPUFUSE, ROOT
 from gpufuse import cluster
+from utils.harness.paths import BUILD, GPUFUSE, ROOT
 
 PROBLEMS = [(m, n, 1024) for m in (256, 1024, 4096) for n in (512, 2048)]
 

@@ -11,9 +11,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import gpufuse
 import gpufuse.pytorch
-from benchmarks import models
-from benchmarks.support.paths import ROOT
 from gpufuse.pytorch import _compare, _offload, _private, _region, _shared
+from utils import models
+from utils.harness.paths import ROOT
 
 
 @pytest.fixture(autouse=True)

@@ -70,7 +70,7 @@ static BufferRef getTemporary(uint32_t index) {
 }
 
 TEST(WorkspaceLayout, AChainNeedsTwoBuffers) {
-  Plan plan = {.temporaryBytes = std::vector<Expr>(10, 1000)};
+  LaunchPlan plan = {.temporaryBytes = std::vector<Expr>(10, 1000)};
   plan.launches.push_back({.outputs = {getTemporary(0)}});
   for (uint32_t i = 1; i < 10; ++i)
     plan.launches.push_back(
@@ -84,7 +84,7 @@ TEST(WorkspaceLayout, LiveBuffersNeverMeetAtAnySize) {
   std::mt19937 random(1);
   constexpr uint32_t kLaunches = 12;
   for (int trial = 0; trial < 200; ++trial) {
-    Plan plan = {.typicalSymbols = {64}};
+    LaunchPlan plan = {.typicalSymbols = {64}};
     plan.launches.resize(kLaunches);
     auto drawSize = [&] {
       return Expr(kS0) * (random() % 3 * 100) + random() % 9000;

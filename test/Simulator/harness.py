@@ -9,9 +9,9 @@ from ctypes import byref
 
 import numpy as np
 
-from benchmarks.support.driver import Launch
-from benchmarks.support.paths import cuda_tool, find_cuda_file
-from benchmarks.support.simulator import GpufuseSimSettings, Simulator
+from utils.harness.driver import Launch
+from utils.harness.paths import cuda_tool, find_cuda_file
+from utils.harness.simulator import GpufuseSimSettings, Simulator
 
 # The body starts with these registers set:
 #   %t, %w, %l, %b  the thread, its warp, its lane and its block

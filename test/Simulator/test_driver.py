@@ -10,8 +10,8 @@ from ctypes import byref, c_uint, c_uint64
 import pytest
 from harness import Card, constants, make_ptx
 
-from benchmarks.support.binding import CallError
-from benchmarks.support.paths import SIMULATOR
+from utils.harness.binding import CallError
+from utils.harness.paths import SIMULATOR
 
 INCREMENT = make_ptx("@%first red.global.add.u32 [%g], 1;")
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import Card, make_ptx
 
-from benchmarks.support.binding import CallError
+from utils.harness.binding import CallError
 
 # A and B both start at the beginning of shared memory, unswizzled.
 WGMMA = (

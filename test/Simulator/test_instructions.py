@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import Card, make_ptx
 
-from benchmarks.support.binding import CallError
+from utils.harness.binding import CallError
 
 
 def f32(value):

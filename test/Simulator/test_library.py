@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.support.paths import cuda_tool
+from utils.harness.paths import cuda_tool
 
 # In the order of library.cu.
 FUNCTIONS = [

@@ -4,7 +4,7 @@ An instruction that it does not miss must be removed, or have a comment that sta
 above it or above a call that leads to it. `./dev bench simulator --mutants` tries every copy.
 """
 
-from benchmarks.support.mutants import Program, subjects
+from utils.harness.mutants import Program, subjects
 
 
 def test_every_deletion_is_caught_or_explained():

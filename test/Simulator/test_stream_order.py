@@ -6,7 +6,7 @@ from ctypes import byref
 import pytest
 from harness import make_ptx
 
-from benchmarks.support.binding import CallError
+from utils.harness.binding import CallError
 
 WRITE = make_ptx("st.global.u32 [%gt], %t;")
 READ = make_ptx("ld.global.u32 %r0, [%gt];")

@@ -79,33 +79,35 @@ TEST(CostModel, TileOrderDecidesDramTraffic) {
             2 * estimate(kernel, "tile_m=128,tile_n=256,raster=16").dramBytes);
 }
 
-TEST(CostModel, LargeGemmsTakeTheLargestCooperativeTileInPairs) {
-  KernelConfig config = kH100.findBest(getGemm(4096, 4096, 4096))->config;
-  EXPECT_EQ(config.schedule, Schedule::Cooperative);
-  EXPECT_EQ(config.tileM * config.tileN, 128 * 256);
-  EXPECT_EQ(config.getClusterSize(), 2);
+// These say which way an effect goes. test_measured.py holds the model's
+// choices to timings.
+
+TEST(CostModel, MulticastSavesL2Traffic) {
+  KernelSummary kernel = getGemm(4096, 4096, 4096);
+  std::string tile = "tile_m=128,tile_n=256,cluster_n=1,cluster_m=";
+  EXPECT_NEAR(estimate(kernel, tile + "2").l2Bytes /
+                  estimate(kernel, tile + "1").l2Bytes,
+              (128.0 + 256 / 2) / (128 + 256), 0.02);
 }
 
-TEST(CostModel, HeavyEpiloguesTakePingPong) {
-  KernelSummary kernel = getGemm(8192, 3072, 768);
-  kernel.sections[0].cost = {.arithmetic = 12, .special = 1};
-  EXPECT_EQ(kH100.findBest(kernel)->config.schedule, Schedule::PingPong);
+TEST(CostModel, PingPongHidesPartOfAnEpilogue) {
+  KernelSummary light = getGemm(8192, 3072, 768), heavy = light;
+  heavy.sections[0].cost = {.arithmetic = 6, .special = 1};
+  auto getAddedUs = [&](const std::string &schedule) {
+    std::string knobs = "tile_m=128,tile_n=192,warps=8,schedule=" + schedule;
+    return estimate(heavy, knobs).timeUs - estimate(light, knobs).timeUs;
+  };
+  EXPECT_GT(getAddedUs("pingpong"), 0);
+  EXPECT_LT(getAddedUs("pingpong"), getAddedUs("cooperative"));
 }
 
-TEST(CostModel, Fp8NeedsTwoWarpgroupsOnATile) {
-  KernelSummary kernel = getPlainGemm(ElementType::F8E4M3, 8192, 8192, 4096);
-  CostModel model(getDefaultGpu(Arch::Sm90a));
-  EXPECT_EQ(model.findBest(kernel)->config.schedule, Schedule::Cooperative);
-}
-
-TEST(CostModel, OneWaveIsCutToFillTheSms) {
-  EXPECT_EQ(kH100.findBest(getGemm(256, 7168, 7168))->config.tileN, 112);
-}
-
-TEST(CostModel, FewRowsSwapAndSplit) {
-  KernelConfig config = kH100.findBest(getGemm(16, 2048, 14336))->config;
-  EXPECT_TRUE(config.swap);
-  EXPECT_GT(config.splitK, 1);
+TEST(CostModel, SplittingHelpsOnlyWhereSmsAreIdle) {
+  auto getGain = [](const KernelSummary &kernel) {
+    return estimate(kernel, "tile_m=64,tile_n=128,split_k=1").timeUs /
+           estimate(kernel, "tile_m=64,tile_n=128,split_k=4").timeUs;
+  };
+  EXPECT_GT(getGain(getGemm(16, 2048, 14336)), 1);
+  EXPECT_LT(getGain(getGemm(4096, 4096, 4096)), 1);
 }
 
 TEST(CostModel, PartialsCallForWiderTiles) {

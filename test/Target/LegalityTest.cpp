@@ -126,7 +126,8 @@ TEST(Legality, EveryKernelThatFusionBuildsHasAConfiguration) {
 
 TEST(Legality, HopperFallsBackWhereWgmmaCannotGo) {
   auto usesWgmma = [](const KernelSummary &kernel) {
-    return enumerate(kernel, Arch::Sm90a).value().front().usesWgmma();
+    return enumerate(kernel, Arch::Sm90a).value().front().schedule !=
+           Schedule::Multistage;
   };
   EXPECT_TRUE(usesWgmma(makeGemm(512, 512, 512, {ElementType::F16, false})));
   EXPECT_FALSE(

@@ -1,7 +1,7 @@
 //===- CuptiTest.cpp - The real host API, and a double of the rest --------===//
 
 #include "gpufuse/Tuner/Cupti.h"
-#include "Timer.h"
+#include "Measurement/Timer.h"
 #include "gpufuse/Support/Status.h"
 
 #include <dlfcn.h>

@@ -60,8 +60,8 @@ public:
   Program last;
   std::function<void(int, Program &)> tamper = [](int, Program &) {};
   /// By default each trial is faster than the last.
-  std::function<double(int, const Plan &, std::optional<size_t>)> getTimeUs =
-      [](int run, const Plan &, auto) { return 100.0 - run; };
+  std::function<double(int, const LaunchPlan &, std::optional<size_t>)>
+      getTimeUs = [](int run, const LaunchPlan &, auto) { return 100.0 - run; };
 };
 
 /// Makes `code` the first thing that the program's kernel does.
@@ -91,7 +91,7 @@ protected:
 
   /// Of three trials the second misbehaves, and would win if it were let.
   void expectSecondRejected(const std::string &words) {
-    runner.getTimeUs = [](int run, const Plan &, auto) {
+    runner.getTimeUs = [](int run, const LaunchPlan &, auto) {
       return run == 2 ? 1.0 : 100.0 - run;
     };
     TuneReport report = tuneFile("linear.mlir", 3).value();
@@ -219,7 +219,8 @@ TEST_F(TunerTest, AnInvalidEntryIsReplacedWhateverItsRank) {
 TEST_F(TunerTest, TheUnfusedPlanWinsIfItIsFasterAsAWhole) {
   compile.fusion = CompileOptions::Fusion::Auto;
   // Kernel by kernel, the fused plan looks better.
-  runner.getTimeUs = [](int, const Plan &plan, std::optional<size_t> launch) {
+  runner.getTimeUs = [](int, const LaunchPlan &plan,
+                        std::optional<size_t> launch) {
     return launch ? 10.0 : 30.0 / plan.launches.size();
   };
   TuneReport report = tuneFile("linear.mlir", 1).value();
@@ -235,7 +236,7 @@ TEST_F(TunerTest, TheUnfusedPlanWinsIfItIsFasterAsAWhole) {
 
 TEST_F(TunerTest, ANearTieKeepsTheModelsChoices) {
   compile.fusion = CompileOptions::Fusion::Auto;
-  runner.getTimeUs = [](int run, const Plan &, auto) {
+  runner.getTimeUs = [](int run, const LaunchPlan &, auto) {
     return 10 - 0.02 * run;
   };
   TuneReport report = tuneFile("linear.mlir", 2).value();

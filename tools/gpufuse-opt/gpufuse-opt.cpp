@@ -1,8 +1,8 @@
 //===- gpufuse-opt.cpp - An opt tool with gpufuse's passes ----------------===//
 
 #include "gpufuse/Compiler/Pipeline.h"
+#include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Fusion/Fusion.h"
-#include "gpufuse/Fusion/LowerToLinalg.h"
 #include "gpufuse/Import/Import.h"
 #include "gpufuse/Import/Source.h"
 #include "gpufuse/Support/Files.h"
@@ -34,7 +34,7 @@ int main(int argc, char **argv) {
   gpufuse::registerImportPasses();
   gpufuse::registerFusionPasses();
   gpufuse::registerPipeline();
-  gpufuse::registerLowerToLinalgPass();
+  gpufuse::registerDialectPasses();
 
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "Fuses tensor ops into GPU kernels\n", registry);

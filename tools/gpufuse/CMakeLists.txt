@@ -12,6 +12,7 @@ add_executable(gpufuse
   RunReport.cpp
   Tune.cpp)
 target_link_libraries(gpufuse PRIVATE GpufuseCompiler GpufuseTuner)
+gpufuse_precompile(gpufuse Common)
 set_source_files_properties(Main.cpp PROPERTIES
   COMPILE_DEFINITIONS "GPUFUSE_VERSION=\"${PROJECT_VERSION}\"")
 if(TARGET gpufuse-sim)

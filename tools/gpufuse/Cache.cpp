@@ -113,7 +113,13 @@ absl::Status CacheCommand::prune(const std::string &path) const {
   Provenance least =
       dropsModelled ? Provenance::Measured : Provenance::Modelled;
   auto isUnwanted = [&](const CacheEntry &entry) {
-    return entry.key.generator != kGeneratorVersion || entry.source < least ||
+    CacheKey current = entry.key;
+    current.generator = kGeneratorVersion;
+    absl::StatusOr<CacheLookup> taken = cache.lookup(current);
+    bool isReplaced =
+        taken.ok() && taken->entry && taken->entry->key != entry.key;
+    return (entry.key.generator != kGeneratorVersion && isReplaced) ||
+           entry.source < least ||
            (!keptGpus.empty() && !llvm::is_contained(keptGpus, entry.key.gpu));
   };
   GPUFUSE_ASSIGN_OR_RETURN(int removed, cache.prune(isUnwanted));

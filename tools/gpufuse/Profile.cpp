@@ -50,8 +50,8 @@ struct Meter {
 } // namespace
 
 static absl::StatusOr<PlanProfile> profilePlan(const Program &program,
-                                               const Plan &plan, const Gpu &gpu,
-                                               Meter meter) {
+                                               const LaunchPlan &plan,
+                                               const Gpu &gpu, Meter meter) {
   if (!meter.driver)
     return modelPlan(plan, gpu);
   return measurePlan(program, plan, gpu, *meter.driver, meter.ordinal);
@@ -109,15 +109,15 @@ ProfileCommand::profileSource(const Source &source,
 }
 
 /// The plan that serves the sizes of `--dim`, or else the last.
-static absl::StatusOr<const Plan *> findPlan(const Program &program,
-                                             const Variant &variant,
-                                             const CompileOptions &options) {
+static absl::StatusOr<const LaunchPlan *>
+findPlan(const Program &program, const Variant &variant,
+         const CompileOptions &options) {
   GPUFUSE_ASSIGN_OR_RETURN(auto given,
                            resolveDims(program.signature, options.dims));
   std::vector<int64_t> symbols = variant.plans.back().typicalSymbols;
   for (auto [symbol, value] : llvm::zip(symbols, given))
     symbol = value.value_or(symbol);
-  const Plan *plan = variant.findPlan(symbols);
+  const LaunchPlan *plan = variant.findPlan(symbols);
   if (!plan)
     return absl::InvalidArgumentError(
         "the program has no plan for these sizes");
@@ -140,7 +140,7 @@ ProfileCommand::profileProgram(const Program &program,
                                       std::string(wanted->getArchInfo().name));
   if (variant == program.variants.end())
     variant = program.variants.begin();
-  GPUFUSE_ASSIGN_OR_RETURN(const Plan *plan,
+  GPUFUSE_ASSIGN_OR_RETURN(const LaunchPlan *plan,
                            findPlan(program, *variant, options));
 
   // The model's figures are for the card that the compiler assumed, but any

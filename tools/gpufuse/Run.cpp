@@ -114,7 +114,7 @@ getSymbols(const Signature &signature, const CompileOptions &options,
 static void announceWork(const Driver &driver, const Program &program,
                          std::span<const int64_t> symbols) {
   auto *announce = GPUFUSE_LOOKUP(driver, gpufuseSimAnnounceWork);
-  const Plan *plan = program.variants.front().findPlan(symbols);
+  const LaunchPlan *plan = program.variants.front().findPlan(symbols);
   if (!announce || !plan)
     return;
   double flops = 0, bytes = 0;

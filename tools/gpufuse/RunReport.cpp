@@ -12,7 +12,7 @@ using namespace gpufuse;
 using llvm::formatv;
 namespace json = llvm::json;
 
-absl::Status RunReport::onLaunch(const Plan &plan, size_t index,
+absl::Status RunReport::onLaunch(const LaunchPlan &plan, size_t index,
                                  absl::FunctionRef<absl::Status()> enqueue) {
   GPUFUSE_RETURN_IF_ERROR(enqueue());
   Record &record = records.emplace_back(Record{&plan.launches[index]});
@@ -122,7 +122,7 @@ std::string RunReport::getJson(std::span<const int64_t> symbols,
                       {"symbols", json::Array(symbols)},
                       {"workspace_bytes", workspaceBytes},
                       {"launches", std::move(launches)}};
-  if (const Plan *plan = variant.findPlan(symbols))
+  if (const LaunchPlan *plan = variant.findPlan(symbols))
     report["modelled_at_symbols"] = plan->typicalSymbols;
   if (verdict)
     report["check"] = json::Object{{"passed", verdict->passed},

@@ -16,7 +16,7 @@ public:
   RunReport(const Driver &driver, DeviceInfo device, const Variant &variant)
       : driver(driver), device(std::move(device)), variant(variant) {}
 
-  absl::Status onLaunch(const Plan &plan, size_t index,
+  absl::Status onLaunch(const LaunchPlan &plan, size_t index,
                         absl::FunctionRef<absl::Status()> enqueue) override;
 
   std::string getText() const;

@@ -36,11 +36,12 @@ struct EmittedKernel {
   std::vector<PartialsLayout> partials;
 };
 
-/// Generates `kernel`, which is verified and is left as it is. `summary` is its
-/// summary, and `config` must be legal for that on `arch`. `partialCounts` has
-/// an entry for each input: for partials, the `count` that their writer's
-/// `EmittedKernel` gave, and otherwise anything. It may be empty if the kernel
-/// reads no partials. The counts affect the launch and not the source.
+/// Generates `kernel`, whose math is settled, and leaves it as it is. `summary`
+/// is its summary, and `config` must be legal for that on `arch`.
+/// `partialCounts` has an entry for each input: for partials, the `count` that
+/// their writer's `EmittedKernel` gave, and otherwise anything. It may be empty
+/// if the kernel reads no partials. The counts affect the launch and not the
+/// source.
 ///
 /// Fails with a diagnostic for an op that has no device code. The source needs
 /// no NVRTC option but the architecture and C++17, and is wrong under

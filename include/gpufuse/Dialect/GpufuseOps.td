@@ -80,18 +80,32 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
   }];
 }
 
+def Gpufuse_Indices : Optional<RankedTensorOf<[I32, I64]>>;
+
 def Gpufuse_LhsOp : Gpufuse_IndexedOp<"lhs", [HasParent<"KernelOp">]> {
   let summary = "the left operand of a kernel's GEMMs";
   let description = [{
-    Gives the element at (`b`, `m`, `k`). The offset is linear in `m` and in
-    `k`, and one of those strides is 1 unless an extent is 1. The batch part is
-    free. The element type is `f16`, `bf16`, `f32` or an 8-bit float.
+    Gives the element at (`b`, `m`, `k`). Both operands of a GEMM are described
+    in this way. The *lines* of this one are its rows, and those of a
+    `gpufuse.dot` are its columns.
 
-    An optional prologue maps each element to the one that is multiplied, and
-    may load operands that vary only with `b` and `k`. It yields that element,
-    then one `f32` for each result. A result is the sum of its values over `k`:
-    a row statistic, which every section may use. With a prologue, the stride of
-    `k` is 1 and the elements are `bf16` or `f32`.
+    - The offset is linear in the line and in `k`, and one of those strides is 1
+      unless an extent is 1. The batch part is free.
+    - An optional region decodes each stored element into the one that is
+      multiplied, which is `f16`, `bf16`, `f32` or an 8-bit float. It may load
+      values such as scales. Their offsets say which block of elements shares
+      one.
+    - `through` names a tensor with an index for each batch and line, which takes
+      the line's place in the offset. The source is then a matrix with a row for
+      each line, and an index is clamped to its rows.
+
+    The region of the left operand is called its prologue. After the element, it
+    yields one `f32` for each result. A result is the sum of its values over `k`:
+    a row statistic, which every section may use.
+
+    Each main loop says which operands it takes. All take a prologue that maps
+    contiguous `bf16` or `f32` rows to the same type, with values that vary only
+    with `b` and `k`. None takes any other region, or `through`.
 
     ```mlir
     %squares = gpufuse.lhs %x[m * 64 + k] depth 64 : tensor<8x64xbf16> -> f32 {
@@ -102,12 +116,14 @@ def Gpufuse_LhsOp : Gpufuse_IndexedOp<"lhs", [HasParent<"KernelOp">]> {
     }
     ```
   }];
-  let arguments = (ins AnyRankedTensor:$source, AffineMapAttr:$offset_map,
-                       AffineMapAttr:$depth_map);
+  let arguments = (ins AnyRankedTensor:$source, Gpufuse_Indices:$indices,
+                       AffineMapAttr:$offset_map, AffineMapAttr:$depth_map);
   let results = (outs Variadic<F32>:$statistics);
   let regions = (region MaxSizedRegion<1>:$prologue);
   let assemblyFormat = [{
-    $source `` custom<Offset>($offset_map) `depth` custom<Size>($depth_map)
+    $source `` custom<Offset>($offset_map)
+    (`through` `(` $indices^ `:` type($indices) `)`)?
+    `depth` custom<Size>($depth_map)
     attr-dict `:` type($source) (`->` type($statistics)^)? ($prologue^)?
   }];
   let extraClassDeclaration = offsetDeclaration # [{
@@ -144,9 +160,8 @@ def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
   let summary = "an accumulator";
   let description = [{
     The sum over `k`, in `f32`, of the kernel's left operand times this right
-    operand at (`b`, `n`, `k`). The offset is linear in `n` and in `k`, and one
-    of those strides is 1 unless an extent is 1. The element type is that of the
-    left operand, except that the two 8-bit floats may be mixed.
+    operand at (`b`, `n`, `k`), which is described as `gpufuse.lhs` says. Both
+    multiply the same type, except that the two 8-bit floats may be mixed.
 
     A gated activation has two accumulators, which may be halves of one weight:
 
@@ -154,11 +169,30 @@ def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
     %gate = gpufuse.dot %w[n * 64 + k] : tensor<400x64xbf16>
     %up = gpufuse.dot %w[n * 64 + k + 12800] : tensor<400x64xbf16>
     ```
+
+    A weight in `i8`, with a scale for each 32 values of a column:
+
+    ```mlir
+    %acc = gpufuse.dot %w[n * 64 + k] : tensor<72x64xi8> {
+    ^bb0(%stored: i8):
+      %0 = arith.sitofp %stored : i8 to f32
+      %1 = gpufuse.load %scales[n * 2 + k floordiv 32] : tensor<72x2xf32>
+      %2 = arith.mulf %0, %1 : f32
+      %3 = arith.truncf %2 : f32 to bf16
+      gpufuse.yield %3 : bf16
+    }
+    ```
   }];
-  let arguments = (ins AnyRankedTensor:$source, AffineMapAttr:$offset_map);
+  let arguments = (ins AnyRankedTensor:$source, Gpufuse_Indices:$indices,
+                       AffineMapAttr:$offset_map);
   let results = (outs F32:$result);
-  let assemblyFormat =
-      "$source `` custom<Offset>($offset_map) attr-dict `:` type($source)";
+  // Variadic, since the op's generic form and its bytecode may have no region.
+  let regions = (region VariadicRegion<SizedRegion<1>>:$decode);
+  let assemblyFormat = [{
+    $source `` custom<Offset>($offset_map)
+    (`through` `(` $indices^ `:` type($indices) `)`)?
+    attr-dict `:` type($source) ($decode^)?
+  }];
 }
 
 def ElementOfSource : TypesMatchWith<"result is an element of the source",
@@ -350,8 +384,8 @@ def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
 }
 
 def Gpufuse_YieldOp : Gpufuse_Op<"yield",
-    [Pure, Terminator, ParentOneOf<["LhsOp", "FoldOp"]>]> {
-  let summary = "ends a prologue or the body of a fold";
+    [Pure, Terminator, ParentOneOf<["LhsOp", "DotOp", "FoldOp"]>]> {
+  let summary = "ends an operand's region or the body of a fold";
   let description = [{
     ```mlir
     gpufuse.yield %element, %square : bf16, f32

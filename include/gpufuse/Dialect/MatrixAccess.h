@@ -40,7 +40,7 @@ std::optional<StridedView> getStridedView(const IndexExpr &offset,
                                           int elementBytes, BoxSide inner,
                                           BoxSide outer);
 
-/// An operand of a GEMM.
+/// Either operand of a GEMM.
 struct MatrixAccess {
   /// Takes a `gpufuse.lhs` or a `gpufuse.dot`.
   explicit MatrixAccess(mlir::Operation *op);
@@ -53,6 +53,9 @@ struct MatrixAccess {
   std::optional<StridedView> getView() const;
 
   mlir::Value source;
+  /// Each is null if the operand has none.
+  mlir::Value indices;
+  mlir::Block *decode = nullptr;
   IndexExpr offset;
   Domain domain;
   /// The row or the column.
@@ -60,9 +63,10 @@ struct MatrixAccess {
   OperandSummary summary;
 };
 
-inline OperandSummary summarizeOperand(mlir::Operation *lhsOrDot) {
-  return MatrixAccess(lhsOrDot).summary;
-}
+/// The block that decodes a `gpufuse.lhs` or a `gpufuse.dot`, or null.
+mlir::Block *getDecoder(mlir::Operation *operand);
+/// The type that such an op hands to the tensor cores.
+mlir::Type getMultipliedType(mlir::Operation *operand);
 
 } // namespace gpufuse
 

@@ -13,11 +13,8 @@ namespace gpufuse {
 /// Describes a verified kernel, given a value for each of its symbols. One with
 /// no GEMM is described over its RowDomain, so its batch is 1. Partials are not
 /// counted in the bytes, because their number depends on the configuration.
+/// Its math is priced as it stands, so `settleMath` should come first.
 KernelSummary summarize(KernelOp kernel, std::span<const int64_t> symbols);
-
-/// For each value of a section that depends on a reduction or a fold, the
-/// length of the longest chain of them that leads to it.
-llvm::DenseMap<mlir::Value, int> getReductionStages(SectionOp section);
 
 /// Whether the smallest stride of `offset` is that of a digit of the row.
 bool runsAlongRows(const IndexExpr &offset);

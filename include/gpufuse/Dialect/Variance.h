@@ -14,11 +14,14 @@ class KernelOp;
 /// Whether a value may change along each axis.
 using Variance = PerAxis<bool>;
 
-/// Finds the variance of every scalar in a kernel's prologue and sections, so
+/// Finds the variance of every scalar in a kernel's operands and sections, so
 /// that a value is computed once per row, once per column or once in all.
 class VarianceAnalysis {
 public:
-  explicit VarianceAnalysis(KernelOp kernel);
+  /// With `coordinates`, the axes are those in whose terms it gives the
+  /// kernel's.
+  explicit VarianceAnalysis(KernelOp kernel,
+                            const PerAxis<IndexExpr> *coordinates = nullptr);
 
   Variance lookup(mlir::Value value) const { return variances.lookup(value); }
 

@@ -34,9 +34,11 @@ struct FusionOptions {
   /// Decisions that are not left to the cost model. An entry whose key or
   /// option does not occur is ignored.
   FusionChoices choices;
-  /// Without this a tensor may have two values, so the kernels must not be run.
-  /// They serve to find entries of tuning caches that know them in that form.
-  bool pinsTensors = true;
+  /// Gives the kernels that the first release made, by which its tuning caches
+  /// know them. A tensor may then have two values, so they must not be run.
+  bool matchesFirstRelease = false;
+  /// Whether to fill in the report's listings.
+  bool lists = false;
 };
 
 /// A decision between strategies. Layers of the same kind and sizes share one.
@@ -50,7 +52,12 @@ struct FusionDecision {
 
 struct FusionReport {
   std::vector<FusionDecision> decisions;
+  /// The graph as it was built and after its rewrites, and the plan.
+  std::string graph, rewritten, plan;
 };
+
+/// Whether some function could have such a decision, with such an option.
+bool isKnownChoice(const std::string &key, const std::string &option);
 
 /// Numbers the dynamic sizes of an imported function and writes them on its
 /// arguments and results, as Dialect/Shapes.h describes. `fuse` finds the same

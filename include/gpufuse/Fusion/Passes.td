@@ -34,7 +34,13 @@ def FusePass : Pass<"gpufuse-fuse", "::mlir::func::FuncOp"> {
     ListOption<"choices", "choices", "std::string",
                "Forced decisions, each as KEY=OPTION">,
     Option<"notes", "notes", "bool", "true",
-           "Keep the notes that `gpufuse explain` prints">
+           "Keep the notes that `gpufuse explain` prints">,
+    Option<"dumpsGraph", "dump-graph", "bool", "false",
+           "Print the graph, as it is built, on stderr">,
+    Option<"dumpsRewritten", "dump-rewritten", "bool", "false",
+           "Print the graph after its rewrites">,
+    Option<"dumpsPlan", "dump-plan", "bool", "false",
+           "Print the decisions, and what each kernel computes">
   ];
   let dependentDialects = ["::gpufuse::GpufuseDialect",
                            "::mlir::arith::ArithDialect",

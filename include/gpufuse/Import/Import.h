@@ -32,6 +32,9 @@ void buildImportPipeline(mlir::OpPassManager &manager);
 /// Runs that pipeline. A public function stays the same op.
 mlir::LogicalResult importModule(mlir::ModuleOp module);
 
+/// What `--gpufuse-recognize-expansions` does. The math dialect must be loaded.
+void recognizeExpansions(mlir::func::FuncOp function);
+
 /// Registers the pipeline and each of its passes with an opt tool.
 void registerImportPasses();
 

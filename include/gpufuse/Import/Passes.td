@@ -87,4 +87,15 @@ def SimplifyPass : ImportPass<"gpufuse-simplify"> {
   }];
 }
 
+def RecognizeExpansionsPass : ImportPass<"gpufuse-recognize-expansions"> {
+  let summary = "Put back the functions that an exporter spelled out";
+  let description = [{
+    StableHLO's lowering turns `erfc` into some 70 ops. This pass makes them one
+    `math.erfc` again, whether they lie in one generic, in many or in a kernel.
+
+    That changes the last bits of a result, so it is no part of
+    `--gpufuse-import`. Fusion starts with it, unless numerics are strict.
+  }];
+}
+
 #endif // GPUFUSE_IMPORT_PASSES_TD

@@ -19,7 +19,7 @@ public:
   /// place in `plan.launches`. `enqueue` puts it on the call's stream, and may
   /// be called any number of times: each zeroes the launch's counters first,
   /// and no launch overwrites its own inputs.
-  virtual absl::Status onLaunch(const Plan &plan, size_t index,
+  virtual absl::Status onLaunch(const LaunchPlan &plan, size_t index,
                                 absl::FunctionRef<absl::Status()> enqueue) = 0;
 };
 

@@ -42,7 +42,8 @@ struct BufferRef {
   bool operator==(const BufferRef &) const = default;
 };
 
-/// What reports say about a launch. The figures hold at `Plan::typicalSymbols`.
+/// What reports say about a launch. The figures hold at
+/// `LaunchPlan::typicalSymbols`.
 struct LaunchInfo {
   /// Unique in its plan. It may hold any text.
   std::string name;
@@ -78,7 +79,7 @@ struct Launch {
   bool operator==(const Launch &) const = default;
 };
 
-struct Plan {
+struct LaunchPlan {
   /// A call takes the first plan for which this is not 0.
   Expr applies = 1;
   /// The sizes that the plan was chosen for.
@@ -86,7 +87,7 @@ struct Plan {
   std::vector<Expr> temporaryBytes;
   std::vector<Launch> launches;
 
-  bool operator==(const Plan &) const = default;
+  bool operator==(const LaunchPlan &) const = default;
 };
 
 struct Variant {
@@ -97,10 +98,10 @@ struct Variant {
   std::vector<Binary> binaries;
   /// The kernel of `StagingCopy.h`.
   Binary stagingCopy;
-  std::vector<Plan> plans;
+  std::vector<LaunchPlan> plans;
 
   /// The plan that serves these sizes, or null.
-  const Plan *findPlan(std::span<const int64_t> symbols) const;
+  const LaunchPlan *findPlan(std::span<const int64_t> symbols) const;
 
   bool operator==(const Variant &) const = default;
 };

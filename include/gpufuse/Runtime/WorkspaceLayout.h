@@ -20,7 +20,7 @@ namespace gpufuse {
 class WorkspaceLayout {
 public:
   /// The plan must be verified, and must outlive the layout.
-  explicit WorkspaceLayout(const Plan &plan);
+  explicit WorkspaceLayout(const LaunchPlan &plan);
 
   struct Region {
     int64_t offset = 0;
@@ -58,7 +58,7 @@ private:
   std::vector<Buffer> collectBuffers();
   void stack(std::vector<Buffer> unplaced);
 
-  const Plan *plan;
+  const LaunchPlan *plan;
   std::vector<Buffer> counters;
   /// From the bottom up.
   std::vector<Buffer> buffers;

@@ -25,7 +25,18 @@ enum class ElementType : uint8_t {
   I64 = 10,
 };
 
-int getByteWidth(ElementType type);
+/// What an element takes in memory.
+int getBitWidth(ElementType type);
+/// The bytes that hold `count` elements, and the elements that `bytes` hold.
+template <typename Integer>
+Integer countBytes(ElementType type, Integer count) {
+  return (count * getBitWidth(type) + 7) / 8;
+}
+inline int countFitting(ElementType type, int bytes) {
+  return 8 * bytes / getBitWidth(type);
+}
+/// The size of one element that is loaded or stored by itself.
+inline int getByteWidth(ElementType type) { return countBytes(type, 1); }
 bool isFloat(ElementType type);
 
 /// The name that MLIR gives the type, such as "bf16" or "f8E4M3FN".

@@ -14,6 +14,8 @@
 
 namespace gpufuse {
 
+class MainLoop;
+
 /// Cycles are those that one SM would take with nothing else to wait for.
 struct Demand {
   /// One step of one tile along k.
@@ -91,8 +93,8 @@ struct Demand {
 /// gpufuse did not generate, as those of a recorded sweep.
 struct BlockDesign {
   BlockResources resources;
-  bool usesWgmma = false;
-  bool usesTma = false;
+  /// The loop whose products it runs. It loads as that of its schedule does.
+  const MainLoop *multiplier = nullptr;
   /// Into how many multicast slices each operand's tile is cut.
   int lhsSlices = 1;
   int rhsSlices = 1;

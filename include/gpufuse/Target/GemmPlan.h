@@ -12,11 +12,37 @@
 #ifndef GPUFUSE_TARGET_GEMMPLAN_H
 #define GPUFUSE_TARGET_GEMMPLAN_H
 
+#include "gpufuse/Target/AccumulatorLayout.h"
 #include "gpufuse/Target/Gpu.h"
 #include "gpufuse/Target/KernelConfig.h"
 #include "gpufuse/Target/KernelSummary.h"
 
+#include "absl/container/inlined_vector.h"
+
 namespace gpufuse {
+
+/// What one step of the main loop brings into shared memory.
+struct Stage {
+  struct Buffer {
+    int offset = 0;
+    int lines = 0;
+    int lineBytes = 0;
+
+    int getBytes() const { return lines * lineBytes; }
+  };
+
+  /// The tiles of the two operands come first. That of the right one holds the
+  /// lines of each accumulator in turn.
+  absl::InlinedVector<Buffer, 4> buffers;
+  int bytes = 0;
+
+  const Buffer &getLhs() const { return buffers[0]; }
+  const Buffer &getRhs() const { return buffers[1]; }
+  void add(int lines, int lineBytes) {
+    buffers.push_back({bytes, lines, lineBytes});
+    bytes += lines * lineBytes;
+  }
+};
 
 /// Byte offsets into a block's shared memory. The stages start at 0. Each other
 /// region holds one part for each team.
@@ -26,7 +52,6 @@ struct SharedPlan {
     int bytesPerTeam = 0;
   };
 
-  int stageBytes = 0;
   /// Full-tile operands that TMA prefetches.
   Region operands;
   /// Pieces of results on their way out.
@@ -51,13 +76,24 @@ struct SharedPlan {
 };
 
 struct GemmPlan {
+  // The main loop decides these.
+
+  Stage stage;
+  /// The mbarriers that go with each stage.
+  int barriersPerStage = 0;
+  /// Those beyond the teams' only load.
   int threads = 0;
   int teams = 1;
   int teamThreads = 0;
-  int teamRows = 0;
-  /// The epilogue's grid of warps. After a swap it may leave some out.
-  int warpsM = 1;
-  int warpsN = 1;
+  AccumulatorLayout layout;
+  /// What a thread needs in the loop beside its accumulators: at least, and to
+  /// be safe from spills.
+  int loopRegisters = 0;
+  int safeLoopRegisters = 0;
+  /// What each thread must have before any registers are moved.
+  int launchRegisters = 0;
+
+  // The rest follows.
 
   /// For one thread: its accumulators, estimates of the least that it can work
   /// with and of what is safe from spills, and how many it may have.
@@ -73,6 +109,8 @@ struct GemmPlan {
   int rhsSlices = 1;
   /// The most columns in a piece of a staged result or a prefetched operand.
   int pieceColumns = 0;
+  /// With two, one piece is written while the last is still being copied.
+  int stagingBuffers = 1;
   /// Whether the blocks of a cluster finish row reductions together.
   bool exchangesRows = false;
   SharedPlan shared;

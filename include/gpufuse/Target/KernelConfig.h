@@ -24,13 +24,8 @@ namespace gpufuse {
 enum class Schedule : uint8_t {
   /// A kernel with no GEMM. RowLayout.h says what its knobs mean.
   Rows,
-  /// cp.async and mma.sync, one tile a block. Runs on every target.
-  Multistage,
-  /// TMA and wgmma, persistent. The warpgroups split the rows of one tile.
-  Cooperative,
-  /// The same, but two warpgroups take a tile each and alternate, so that one's
-  /// epilogue hides behind the other's main loop.
-  PingPong,
+#define GPUFUSE_MAIN_LOOP(Name, name, Folder) Name,
+#include "gpufuse/Target/MainLoops.def"
 };
 
 std::string_view getName(Schedule schedule);
@@ -44,9 +39,9 @@ struct KernelConfig {
   int tileN = 0;
   int tileK = 0;
   int stages = 0;
-  /// Those that compute. Hopper's schedules add four that load.
+  /// Those that compute. A loop may add some that only load.
   int warps = 0;
-  /// Multistage: how many of the warps lie side by side along the columns.
+  /// How many of the warps lie side by side along the columns.
   int warpsN = 1;
   /// Blocks of a cluster along the rows and the columns. They share loads by
   /// multicast, and those along the columns share row reductions.
@@ -66,9 +61,6 @@ struct KernelConfig {
   /// Programmatic dependent launch.
   int pdl = 0;
 
-  bool usesWgmma() const {
-    return schedule == Schedule::Cooperative || schedule == Schedule::PingPong;
-  }
   int getClusterSize() const { return clusterM * clusterN; }
   /// Leaves out the knobs that have their defaults.
   std::string str() const;

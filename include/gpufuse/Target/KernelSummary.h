@@ -12,22 +12,10 @@
 #include "gpufuse/Support/ElementType.h"
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace gpufuse {
-
-/// How one operand of a GEMM lies in memory.
-struct OperandSummary {
-  ElementType type = ElementType::BF16;
-  /// Whether consecutive elements run along k, and not along m or n.
-  bool kMajor = true;
-  /// A power of two, up to 16, that divides the address of every such run.
-  int alignBytes = 16;
-  /// Whether a tensor map can describe it.
-  bool fitsTma = true;
-
-  bool operator==(const OperandSummary &) const = default;
-};
 
 /// Instructions for one element, leaving out memory accesses.
 struct ScalarCost {
@@ -35,7 +23,53 @@ struct ScalarCost {
   /// Those of the special function unit: ex2, rcp, rsqrt, tanh and the like.
   double special = 0;
 
+  ScalarCost &operator+=(const ScalarCost &other) {
+    arithmetic += other.arithmetic;
+    special += other.special;
+    return *this;
+  }
   bool operator==(const ScalarCost &) const = default;
+};
+
+/// A value that decoding loads, such as a scale, a zero point or a gain.
+struct ScaleSummary {
+  ElementType type = ElementType::F32;
+  /// How many neighbouring lines, and how many values of k, share one. 0 if all
+  /// do.
+  int64_t blockLines = 0;
+  int64_t blockDepth = 0;
+
+  bool operator==(const ScaleSummary &) const = default;
+};
+
+/// How an operand's stored elements become those that are multiplied.
+struct DecodeSummary {
+  ElementType storedType = ElementType::BF16;
+  ScalarCost cost;
+  std::vector<ScaleSummary> scales;
+
+  bool operator==(const DecodeSummary &) const = default;
+};
+
+/// Either operand of a GEMM. Its *lines* are the rows of the left one, or the
+/// columns of the right one.
+struct OperandSummary {
+  /// What is multiplied.
+  ElementType type = ElementType::BF16;
+  /// Whether consecutive elements run along k, and not along m or n.
+  bool kMajor = true;
+  /// A power of two, up to 16, that divides the address of every such run.
+  int alignBytes = 16;
+  /// Whether a tensor map can describe it.
+  bool fitsTma = true;
+  /// Whether a tensor of indices picks its lines.
+  bool isIndexed = false;
+  std::optional<DecodeSummary> decode;
+
+  ElementType getStoredType() const {
+    return decode ? decode->storedType : type;
+  }
+  bool operator==(const OperandSummary &) const = default;
 };
 
 /// A load or a store in a section.
@@ -97,9 +131,7 @@ struct KernelSummary {
   OperandSummary lhs;
   /// Whether an f32 GEMM may use one TF32 product in place of three.
   bool tf32 = false;
-  bool hasPrologue = false;
-  /// For one element of the left operand.
-  ScalarCost prologueCost;
+  /// The sums over k that decoding the left operand gives.
   int rowStatistics = 0;
 
   /// At least one.

@@ -45,10 +45,10 @@ struct PlanProfile {
 };
 
 /// The figures that the compiler left in a plan.
-PlanProfile modelPlan(const Plan &plan, const Gpu &gpu);
+PlanProfile modelPlan(const LaunchPlan &plan, const Gpu &gpu);
 /// Runs `plan`, which is one of `program`'s, at its typical sizes.
 absl::StatusOr<PlanProfile> measurePlan(const Program &program,
-                                        const Plan &plan, const Gpu &gpu,
+                                        const LaunchPlan &plan, const Gpu &gpu,
                                         const Driver &driver, int device);
 
 struct Profile {

@@ -38,9 +38,10 @@ struct CacheKey {
   auto operator<=>(const CacheKey &) const = default;
 };
 
-/// Raise this when a change to fusion or code generation alters which choice is
-/// fastest. Entries of other versions then miss, and `cache prune` drops them.
-inline constexpr std::string_view kGeneratorVersion = "1";
+/// Raised whenever generated code changes, as test/Released demands. An entry
+/// of another version is stale: a compile still takes it, and `tune` tries
+/// again.
+inline constexpr std::string_view kGeneratorVersion = "2";
 
 struct CacheKeyField {
   const char *name;

@@ -53,8 +53,13 @@ public:
   /// Only for a cache that was opened for writing.
   const std::string &getPath() const;
 
-  /// The caller must still check that a hit's choice is legal.
-  absl::StatusOr<CacheLookup> lookup(const CacheKey &key) const;
+  /// The entry with exactly this key.
+  absl::StatusOr<std::optional<CacheEntry>> find(const CacheKey &key) const;
+  /// Takes the entry of any generator: first one that `isLegal`, then the most
+  /// trusted, then the latest. The caller must still check a hit's choice.
+  absl::StatusOr<CacheLookup>
+  lookup(const CacheKey &key,
+         const std::function<bool(const CacheEntry &)> &isLegal = {}) const;
   /// Sorted by key.
   absl::StatusOr<std::vector<CacheEntry>> getEntries() const;
   absl::StatusOr<std::vector<StoredTrial>> getTrials() const;
@@ -73,8 +78,6 @@ public:
 
 private:
   explicit TuningCache(std::unique_ptr<Database> database);
-
-  absl::StatusOr<std::optional<CacheEntry>> find(const CacheKey &key) const;
 
   std::unique_ptr<Database> database;
 };

@@ -7,26 +7,10 @@
 using namespace mlir;
 using namespace gpufuse;
 
-/// Coordinates are `int`s, which may overhang the problem by a cluster of
-/// tiles.
-static constexpr int64_t kMaxCoordinate = (int64_t(1) << 31) - 4096;
-
-GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
-                       const KernelConfig &config)
-    : builder(builder), out(builder.body), summary(summary), config(config),
-      plan(planGemm(summary, config, builder.getArch())),
-      lhs(builder.getKernel().getLhs()),
-      areRowsRagged(
-          !lhs.domain.row.isMultipleOf(config.tileM * config.clusterM)) {
-  for (const char *header : {"Shared.cuh", "Work.cuh", "Tile.cuh"})
-    builder.include(header);
-  builder.launch.block[0] = plan.threads;
-  builder.launch.cluster[0] = config.getClusterSize();
-  builder.launch.sharedBytes = plan.shared.totalBytes;
-  builder.launch.dependentLaunch = config.pdl;
-  builder.minBlocksPerSm = config.blocksPerSm;
-
-  std::vector<SectionOp> ops = builder.getKernel().getSections();
+static SmallVector<GemmSection, 1> listSections(KernelOp kernel,
+                                                const KernelConfig &config) {
+  SmallVector<GemmSection, 1> sections;
+  std::vector<SectionOp> ops = kernel.getSections();
   for (SectionOp op : ops) {
     std::string suffix = ops.size() > 1 ? std::to_string(sections.size()) : "";
     GemmSection &section = sections.emplace_back(GemmSection{op, suffix});
@@ -36,72 +20,36 @@ GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
     section.isRagged =
         !op.getColumns().isMultipleOf(section.tileColumns * config.clusterN);
   }
-  declareTiles();
+  return sections;
 }
 
-void GemmKernel::requireRange(const Expr &value, StringRef what) {
-  Expr holds = isLess(value, kMaxCoordinate);
-  if (holds.getConstant() != 1)
-    builder.launch.requirements.push_back(
-        {holds, substitute("fewer than $0 $1", kMaxCoordinate, what)});
+GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
+                       const KernelConfig &config)
+    : builder(builder), out(builder.body), summary(summary), config(config),
+      loop(getMainLoop(config.schedule).capabilities),
+      plan(planGemm(summary, config, builder.getArch())),
+      variance(builder.getKernel()), lhs(builder.getKernel().getLhs()),
+      sections(listSections(builder.getKernel(), config)),
+      scheduler(builder, config, lhs.domain, sections),
+      areRowsRagged(
+          !lhs.domain.row.isMultipleOf(config.tileM * config.clusterM)) {
+  for (const char *header : {"Shared.cuh", "Tile.cuh"})
+    builder.include(header);
+  builder.launch.block[0] = plan.threads;
+  builder.launch.sharedBytes = plan.shared.totalBytes;
+  builder.launch.dependentLaunch = config.pdl;
+  builder.minBlocksPerSm = config.blocksPerSm;
 }
 
-void GemmKernel::declareTiles() {
-  const Domain &domain = lhs.domain;
-  requireRange(domain.row, "rows");
-  requireRange(domain.depth, "terms in a sum");
-  builder.addInteger("rows", domain.row);
-  if (summary.hasPrologue || (isDepthRagged() && !config.usesWgmma()))
-    builder.addInteger("depth", domain.depth);
-
-  Expr columnTiles = 0;
-  std::string firstTile;
-  for (GemmSection &section : sections) {
-    Size columns = section.op.getColumns();
-    requireRange(columns, "columns");
-    section.columns = builder.addInteger("columns" + section.suffix, columns);
-    section.firstColumn =
-        firstTile.empty()
-            ? substitute("work.columnTile * $0", section.tileColumns)
-            : substitute("(work.columnTile - $0) * $1", firstTile,
-                         section.tileColumns);
-    columnTiles = columnTiles + roundUp(ceilDiv(columns, section.tileColumns),
-                                        config.clusterN);
-    firstTile = section.endTile = builder.addInteger(
-        &section == &sections.back() ? "columnTiles"
-                                     : "endOfSection" + section.suffix,
-        columnTiles);
-  }
-  Expr rowTiles = roundUp(ceilDiv(domain.row, config.tileM), config.clusterM);
-  builder.addInteger("rowTiles", rowTiles);
-  builder.addInteger("depthSteps", ceilDiv(domain.depth, config.tileK));
-  numTiles = Expr(domain.batch) * rowTiles * columnTiles;
-  numItems = floorDiv(numTiles, config.getClusterSize()) * config.splitK;
-  requireRange(numTiles * config.splitK, "tiles");
-
-  builder.declarations.line("using Work = WorkItem<$0, $1, $2, $3>;",
-                            config.clusterM, config.clusterN,
-                            std::max(config.raster / config.clusterM, 1),
-                            config.splitK);
-}
-
-void GemmKernel::emitWork(StringRef item) {
-  out.line("const Work work($0, rowTiles, columnTiles, depthSteps);", item);
-}
-
-void GemmKernel::forEachSection(
-    function_ref<void(const GemmSection &)> emitArm) {
-  if (sections.size() == 1)
-    return emitArm(sections.front());
-  auto isBefore = [](const GemmSection &section) {
-    return "work.columnTile < " + section.endTile;
-  };
-  SourceWriter::Block branch = out.guard(isBefore(sections.front()));
-  for (const GemmSection &section : sections) {
-    if (&section != &sections.front())
-      branch.otherwise(&section == &sections.back() ? "" : isBefore(section));
-    emitArm(section);
-  }
+std::string GemmKernel::getStagePart(const GemmSection &section,
+                                     const MatrixAccess &operand) const {
+  bool isLhs = operand.free == Axis::Row;
+  const Stage::Buffer &buffer =
+      isLhs ? plan.stage.getLhs() : plan.stage.getRhs();
+  int bytes = buffer.lineBytes * (isLhs ? buffer.lines : section.tileColumns);
+  return substitute("SharedRegion<$0>{$1}", bytes,
+                    buffer.offset +
+                        (isLhs ? 0 : &operand - section.rhs.data()) * bytes);
 }
 
 void GemmKernel::emitTeamBarrierInit() {
@@ -109,7 +57,7 @@ void GemmKernel::emitTeamBarrierInit() {
   for (int team = 0; team < plan.teams; ++team) {
     int offset = control.offset + team * control.bytesPerTeam;
     if (hasPrefetch()) {
-      auto warps = out.unrolledFor("warp", getEpilogueWarps());
+      auto warps = out.unrolledFor("warp", plan.layout.getWarps());
       out.line("Mbarrier{$0u + 8 * warp}.init(1);", offset + kOperandBarriers);
     }
     if (plan.exchangesRows)
@@ -119,7 +67,7 @@ void GemmKernel::emitTeamBarrierInit() {
 }
 
 int GemmKernel::getStagingBytes() const {
-  int buffers = getEpilogueWarps() * (config.usesWgmma() ? 2 : 1);
+  int buffers = plan.layout.getWarps() * plan.stagingBuffers;
   int box = 16 * plan.pieceColumns;
   return plan.shared.staging.bytesPerTeam / buffers / box * box;
 }
@@ -133,43 +81,42 @@ void GemmKernel::emitTeamState() {
       {"statisticsAt", shared.statistics}, {"exchangeAt", shared.exchange},
       {"controlAt", shared.control}};
   for (auto [name, region] : regions) {
-    if (region.bytesPerTeam == 0)
-      continue;
-    out.line(plan.teams == 1
-                 ? "[[maybe_unused]] constexpr u32 $0 = $1;"
-                 : "[[maybe_unused]] const u32 $0 = $1 + $2 * team;",
-             name, region.offset, region.bytesPerTeam);
+    if (region.bytesPerTeam > 0)
+      out.line("[[maybe_unused]] const SharedRegion<$1> $0 = {$2};", name,
+               region.bytesPerTeam,
+               plan.teams == 1 ? std::to_string(region.offset)
+                               : substitute("$0u + $1 * team", region.offset,
+                                            region.bytesPerTeam));
   }
 
-  if (config.usesWgmma() && (hasStaging() || hasPrefetch())) {
+  if (hasStaging() || hasPrefetch()) {
     builder.include("Staging.cuh");
-    builder.include("TmaEpilogue.cuh");
+    if (loop.usesTma)
+      builder.include("TmaEpilogue.cuh");
   }
-  if (hasStaging() && config.usesWgmma()) {
-    out.line("TmaStaging<$0> staging = {stagingAt + $1 * warp};",
-             getStagingBytes(), 2 * getStagingBytes());
-  } else if (hasStaging()) {
-    builder.include("Staging.cuh");
-    out.line("[[maybe_unused]] Staging staging = {stagingAt + $0 * warp};",
-             getStagingBytes());
-  }
+  if (hasStaging())
+    out.line("[[maybe_unused]] $0Staging<$1> staging(getPart<$2, "
+             "$3>(stagingAt, warp));",
+             loop.usesTma ? "Tma" : "", getStagingBytes(),
+             plan.layout.getWarps(), plan.stagingBuffers * getStagingBytes());
   if (hasPrefetch())
     out.line(R"(
-        [[maybe_unused]] const Mbarrier operandsLanded = {controlAt + $0 + 8 * warp};
+        [[maybe_unused]] const Mbarrier operandsLanded = {
+            getPart<$1, 8>(slice<$0, $2>(controlAt), warp).offset};
         [[maybe_unused]] u32 operandsParity = 0;)",
-             kOperandBarriers);
+             kOperandBarriers, plan.layout.getWarps(), kExchangeBarriers);
   if (plan.exchangesRows) {
     builder.include("Barrier.cuh");
     builder.include("RowExchange.cuh");
     out.line(R"(
-        RowExchange<$0> exchange = {exchangeAt, controlAt + $1, Work::getBlockN(),
-                                   Work::getBlockM() * $0};)",
-             config.clusterN, kExchangeBarriers);
+        RowExchange<$0> exchange(slice<$1, $2>(controlAt), Cluster::getBlockN(),
+                                Cluster::getBlockM() * $0);)",
+             config.clusterN, kExchangeBarriers, kTicketFlag);
   }
 }
 
 void GemmKernel::emitTeamExit() {
-  if (hasStaging() && config.usesWgmma())
+  if (hasStaging() && loop.usesTma)
     out.line("staging.drain();");
 }
 
@@ -183,10 +130,10 @@ std::string gpufuse::emitGemmKernel(KernelBuilder &builder,
                                     const KernelConfig &config) {
   builder.declarations.line("// $0", config.str());
   GemmKernel gemm(builder, summary, config);
-  if (config.usesWgmma())
-    emitWgmmaKernel(gemm);
-  else
-    emitMultistageKernel(gemm);
+#define GPUFUSE_MAIN_LOOP(Name, name, Folder)                                  \
+  if (config.schedule == Schedule::Name)                                       \
+    emit##Folder##Kernel(gemm);
+#include "gpufuse/Target/MainLoops.def"
   ElementType type = summary.lhs.type;
   return substitute("gemm_$0_$1x$2",
                     type == ElementType::F32 ? "f32" : getTypeName(type),

@@ -15,36 +15,21 @@
 #ifndef GPUFUSE_CODEGEN_GEMM_GEMMKERNEL_H
 #define GPUFUSE_CODEGEN_GEMM_GEMMKERNEL_H
 
+#include "Gemm/TileScheduler.h"
 #include "IndexEmitter.h"
-#include "KernelBuilder.h"
-#include "gpufuse/Dialect/MatrixAccess.h"
-#include "gpufuse/Target/GemmPlan.h"
+#include "gpufuse/Dialect/Variance.h"
 
 namespace gpufuse {
-
-struct GemmSection {
-  SectionOp op;
-  /// Tells its names from those of other sections. Empty if there is none.
-  std::string suffix;
-  llvm::SmallVector<MatrixAccess, 2> rhs;
-  /// Its columns in one tile.
-  int tileColumns;
-  /// Whether a tile may reach past its last column.
-  bool isRagged;
-  /// Expressions for its width, the first column of the current tile, and the
-  /// number of the column tile after its last.
-  std::string columns, firstColumn, endTile;
-};
 
 class GemmKernel {
 public:
   GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
              const KernelConfig &config);
 
-  /// Declares `work`, for the item with this number.
-  void emitWork(llvm::StringRef item);
-  /// Emits a branch on `work` with one arm for each section.
-  void forEachSection(llvm::function_ref<void(const GemmSection &)> emitArm);
+  /// The SharedRegion, in the first stage, of the left operand or of one of the
+  /// section's own.
+  std::string getStagePart(const GemmSection &section,
+                           const MatrixAccess &operand) const;
 
   /// Whether the epilogues have mbarriers, and their initialisation by a
   /// thread.
@@ -62,9 +47,8 @@ public:
   bool hasStaging() const { return plan.shared.staging.bytesPerTeam > 0; }
   /// The size of a warp's buffer for pieces.
   int getStagingBytes() const;
-  int getEpilogueWarps() const { return plan.warpsM * plan.warpsN; }
   /// How many teams share a tile.
-  int getTeamsPerTile() const { return config.tileM / plan.teamRows; }
+  int getTeamsPerTile() const { return config.tileM / plan.layout.rows; }
   /// Whether the depth may end within a step.
   bool isDepthRagged() const {
     return !lhs.domain.depth.isMultipleOf(config.tileK);
@@ -81,21 +65,20 @@ public:
   SourceWriter &out;
   const KernelSummary &summary;
   const KernelConfig &config;
+  const LoopCapabilities &loop;
   const GemmPlan plan;
+  const VarianceAnalysis variance;
   const MatrixAccess lhs;
   llvm::SmallVector<GemmSection, 1> sections;
+  TileScheduler scheduler;
   /// Whether a tile may reach past the last row.
   bool areRowsRagged;
-  /// The tiles of the whole launch, and its items of work.
-  Expr numTiles, numItems;
-
-private:
-  void declareTiles();
-  void requireRange(const Expr &value, llvm::StringRef what);
 };
 
-void emitMultistageKernel(GemmKernel &gemm);
-void emitWgmmaKernel(GemmKernel &gemm);
+// Each Emitter.cpp in lib/MainLoops defines its own.
+#define GPUFUSE_MAIN_LOOP(Name, name, Folder)                                  \
+  void emit##Folder##Kernel(GemmKernel &gemm);
+#include "gpufuse/Target/MainLoops.def"
 
 } // namespace gpufuse
 

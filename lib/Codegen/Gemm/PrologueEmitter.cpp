@@ -17,7 +17,7 @@ static void emitFetch(GemmKernel &gemm, ValueNames &names, LoadOp load,
   std::string address = names.getAddress(load.getSource(), offset);
   int vector = offset.getVectorWidth(
       Axis::Depth,
-      std::min(width, 16 / getByteWidth(*getStorageType(load.getType()))));
+      std::min(width, countFitting(*getStorageType(load.getType()), 16)));
   while (!gemm.lhs.domain.depth.isMultipleOf(vector))
     vector /= 2;
 
@@ -51,7 +51,7 @@ void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   Value element = region.getArgument(0);
   auto yield = cast<YieldOp>(region.front().getTerminator());
   StringRef type = getTypeName(element.getType());
-  int width = 16 / getByteWidth(gemm.lhs.summary.type);
+  int width = countFitting(gemm.lhs.summary.type, 16);
   bool rewrites = yield.getOperand(0) != element;
   Value unrounded = rewrites ? getUnrounded(yield.getOperand(0)) : Value();
   auto mask = [&](Value value) {
@@ -64,6 +64,7 @@ void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   out.comment("The prologue.");
   SourceWriter fetch, body, apply;
   names.set(element, "chunk[e]");
+  names.takeUses();
   for (Operation &op : region.front().without_terminator()) {
     if (auto load = dyn_cast<LoadOp>(op))
       emitFetch(gemm, names, load, width, fetch);
@@ -83,7 +84,7 @@ void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   apply.line("Vector<$0, $1> result = {};", type, width);
   {
     auto elements = apply.unrolledFor("e", width);
-    if (mentions(body.str(), "k"))
+    if (names.takeUses().axes.depth)
       apply.line("const int k = min(first + e, depth - 1);");
     apply.write(body.str());
   }
@@ -101,6 +102,6 @@ void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   out.line(R"(
       auto prologue = PrologueLayout<$0, $1, $2, $3, $4, $5>::make(
           tile.getThread(), fetch, apply);)",
-           type, gemm.plan.teamRows, gemm.config.tileK, gemm.plan.teamThreads,
-           yield.getNumOperands() - 1, rewrites);
+           type, gemm.plan.layout.rows, gemm.config.tileK,
+           gemm.plan.teamThreads, yield.getNumOperands() - 1, rewrites);
 }

@@ -9,12 +9,14 @@ using namespace gpufuse;
 
 TileEpilogue::TileEpilogue(GemmKernel &gemm, const GemmSection &section)
     : gemm(gemm), builder(gemm.builder), out(gemm.out), plan(gemm.plan),
-      section(section), op(section.op), schedule(op), names(builder) {}
+      layout(plan.layout), section(section), op(section.op),
+      schedule(op, gemm.variance, SectionSchedule::Keep::Sums), names(builder) {
+}
 
 std::string TileEpilogue::getActiveCondition() const {
-  if (gemm.getEpilogueWarps() * kWarpSize == plan.teamThreads)
+  if (layout.getWarps() * kWarpSize == plan.teamThreads)
     return "";
-  return substitute("warp < $0", gemm.getEpilogueWarps());
+  return substitute("warp < $0", layout.getWarps());
 }
 
 std::optional<StridedView> TileEpilogue::getView(const IndexExpr &offset,
@@ -38,36 +40,42 @@ int TileEpilogue::getVectorWidth(const IndexExpr &offset, Axis axis,
 /// These need nothing that the kernel computes, and so can run at any time.
 static bool isEarly(Operation *op) { return isa<LoadOp, CombineOp>(op); }
 
+bool TileEpilogue::hasTileScope(Operation *rowOp) const {
+  return !isa<StoreOp>(rowOp) &&
+         schedule.getScope(rowOp->getResult(0)) == Scope::Tile;
+}
+
 void TileEpilogue::emitTileValues(bool loads) {
-  for (Operation *tileOp : schedule.tileOps)
-    if (isEarly(tileOp) == loads)
+  for (Operation *tileOp : schedule.passes.front().rowOps)
+    if (isEarly(tileOp) == loads && hasTileScope(tileOp))
       names.emit(out, tileOp, kWarpSize);
 }
 
-void TileEpilogue::emitRowValues(const EpilogueSchedule::Pass &pass,
+void TileEpilogue::emitRowValues(const SectionSchedule::Pass &pass,
                                  bool loads) {
   SourceWriter body;
+  names.takeUses();
   for (Operation *rowOp : pass.rowOps) {
-    if (isEarly(rowOp) != loads)
+    if (isEarly(rowOp) != loads || hasTileScope(rowOp))
       continue;
     if (auto store = dyn_cast<StoreOp>(rowOp)) {
       emitRowStore(store, body);
       continue;
     }
-    names.emit(body, rowOp, /*lanes=*/4);
+    names.emit(body, rowOp, AccumulatorLayout::kLanesPerRow);
     for (Value result : rowOp->getResults()) {
       if (result.use_empty() || !(loads || schedule.outlivesRowOps(result)))
         continue;
       std::string array = names.make("row");
       out.line("$0 $1[Tile::kSlots];", getTypeName(result.getType()), array);
       body.line("$0[r] = $1;", array, names.get(result));
-      names.set(result, array + "[r]");
+      names.setBySlot(result, array + "[r]");
     }
   }
   if (body.str().empty())
     return;
   auto slots = out.unrolledFor("r", "Tile::kSlots");
-  if (mentions(body.str(), "m"))
+  if (names.takeUses().axes.row)
     out.line("const int m = tile.getRow(r);");
   out.write(body.str());
 }
@@ -84,13 +92,12 @@ void TileEpilogue::assemble(const PassText &text) {
     append(out, level.after);
   };
   auto emitElements = [&] {
-    auto elements = out.unrolledFor("e", 8);
-    StringRef code = text.element.str();
-    if (mentions(code, "r") || mentions(code, "m"))
-      out.line("const int r = getSlot(i, e);");
-    if (mentions(code, "m"))
+    auto elements = out.unrolledFor("e", "Tile::kElements");
+    if (text.uses.slot || text.uses.axes.row)
+      out.line("const int r = Tile::getSlot(i, e);");
+    if (text.uses.axes.row)
       out.line("const int m = tile.getRow(r);");
-    if (mentions(code, "n"))
+    if (text.uses.axes.column)
       out.line("const int n = tile.getColumn(j, e);");
     append(out, text.element);
   };
@@ -113,15 +120,26 @@ void TileEpilogue::assemble(const PassText &text) {
   });
 }
 
-void TileEpilogue::emitPass(const EpilogueSchedule::Pass &pass,
+void TileEpilogue::emitSum(DotOp dot, PassText &text) {
+  std::string name = names.make("sums");
+  std::vector<DotOp> dots = op.getDots();
+  text.piece.before.line("const auto $0 = acc.read<$1>($2, piece);", name,
+                         text.pieceFrags, llvm::find(dots, dot) - dots.begin());
+  names.set(dot, name + "(i, j - piece, e)");
+}
+
+void TileEpilogue::emitPass(const SectionSchedule::Pass &pass,
                             unsigned number) {
   PassText text;
   text.pieceFrags = choosePieceFrags(pass);
+  names.takeUses();
   for (Operation *elementOp : pass.ops) {
-    if (auto load = dyn_cast<LoadOp>(elementOp))
+    if (auto dot = dyn_cast<DotOp>(elementOp))
+      emitSum(dot, text);
+    else if (auto load = dyn_cast<LoadOp>(elementOp))
       emitLoad(load, text);
     else if (auto reader = readers.find(elementOp); reader != readers.end())
-      names.define(text.element, elementOp->getResult(0), reader->second);
+      names.define(text.element, elementOp->getResult(0), reader->second());
     else if (elementOp->getNumOperands() == 1 &&
              columnOperands.count(elementOp->getOperand(0).getDefiningOp()) &&
              !elementOp->getOperand(0).getType().isF32())
@@ -142,11 +160,12 @@ void TileEpilogue::emitPass(const EpilogueSchedule::Pass &pass,
   }
   for (Value value : pass.kept)
     names.set(value, keep(value, text) + "[i][j][e]");
+  text.uses = names.takeUses();
 
   if (text.stagedBytes) {
     text.piece.after.line("staging.publish();");
     append(text.piece.after, text.copies);
-    if (gemm.config.usesWgmma()) {
+    if (gemm.loop.usesTma) {
       auto elected = text.piece.after.guard("electLane()");
       append(text.piece.after, text.bulkCopies);
       text.piece.after.line("staging.commit();");
@@ -165,15 +184,15 @@ SourceWriter::Block TileEpilogue::emitSplitSum() {
     return out.guard("");
   builder.include("SplitK.cuh");
   int accumulatorWords = plan.accumulatorRegisters / 4;
-  int statisticWords = (getFragsM() + 1) / 2;
+  int statisticWords = (layout.getFragsM() + 1) / 2;
   int words = accumulatorWords + gemm.summary.rowStatistics * statisticWords;
-  Expr teams = gemm.numTiles * gemm.getTeamsPerTile();
-  int64_t partBytes = int64_t(16) * words * gemm.getEpilogueWarps() * kWarpSize;
+  Expr teams = gemm.scheduler.numTiles * gemm.getTeamsPerTile();
+  int64_t partBytes = int64_t(16) * words * layout.getWarps() * kWarpSize;
   std::string scratch = builder.addScratch("Vector<float, 4>", "splitParts",
                                            teams * config.splitK * partBytes);
   std::string tickets = builder.addCounters("splitTickets", teams);
   auto transfer = [&](StringRef direction) {
-    out.line("split.$0(acc);", direction);
+    out.line("split.$0(acc.values);", direction);
     for (int s = 0; s < gemm.summary.rowStatistics; ++s)
       out.line("split.$0(statistics[$1], $2);", direction, s,
                accumulatorWords + s * statisticWords);
@@ -186,18 +205,21 @@ SourceWriter::Block TileEpilogue::emitSplitSum() {
                ? "work.tile"
                : substitute("work.tile * $0 + team", gemm.getTeamsPerTile()));
   transfer("write");
-  SourceWriter::Block last = out.guard(
-      substitute("split.arrive(controlAt + $0)", GemmKernel::kTicketFlag));
+  SourceWriter::Block last = out.guard(substitute(
+      "split.arrive(slice<$0>(controlAt))", GemmKernel::kTicketFlag));
   transfer("read");
   return last;
 }
 
-void TileEpilogue::emitBeforeProducts(StringRef firstRow) {
-  out.line("using Tile = TileLayout<$0, $1, $2, $3, $4, $5>;", plan.teamRows,
-           section.tileColumns, plan.warpsM, plan.warpsN, gemm.areRowsRagged,
-           section.isRagged);
+void TileEpilogue::emitBeforeProducts() {
+  std::string firstRow = "work.firstRow";
+  if (gemm.getTeamsPerTile() > 1)
+    firstRow += substitute(" + team * $0", layout.rows);
+  out.line("using Tile = TileLayout<$0, $1, $2, $3, $4, $5>;", layout.rows,
+           section.tileColumns, layout.warpsM, layout.warpsN,
+           gemm.areRowsRagged, section.isRagged);
   // Fewer threads cannot share the team's barrier.
-  out.line("const Tile tile = {warp, $0, $1, $2, rows, $3};",
+  out.line("const Tile tile = {warp, $0, $1, $2, work.endRow, $3};",
            getActiveCondition().empty() ? "barrier" : "barrier + 4", firstRow,
            section.firstColumn, section.columns);
   emitPrefetches();
@@ -208,18 +230,14 @@ void TileEpilogue::emitBeforeProducts(StringRef firstRow) {
 }
 
 void TileEpilogue::emitAfterProducts() {
-  for (auto [index, dot] : llvm::enumerate(op.getDots()))
-    names.set(dot, index == 0 ? "acc[i][j][e]"
-                              : substitute("acc[i][$0 * Tile::kFragsN + j][e]",
-                                           index));
   if (LhsOp lhs = builder.getKernel().getLhs(); lhs.getNumResults() > 0) {
     out.line(R"(
         float statistics[$0][Tile::kSlots];
         prologue.finish(statistics, tile, statisticsAt, barrier);)",
              lhs.getNumResults());
     for (OpResult result : lhs.getResults())
-      names.set(result,
-                substitute("statistics[$0][r]", result.getResultNumber()));
+      names.setBySlot(
+          result, substitute("statistics[$0][r]", result.getResultNumber()));
   }
 
   auto active = out.guard(getActiveCondition());

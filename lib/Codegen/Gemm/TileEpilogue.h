@@ -3,7 +3,7 @@
 // The one epilogue emitter. It knows nothing of a main loop but the layout in
 // device/Tile.cuh. Each pass of its schedule becomes this nest, fully unrolled:
 //
-//     for piece                 what is loaded, and staged, at one time
+//     for piece                 what is read, loaded and staged at one time
 //       for j                   fragment columns
 //         for i                 fragment rows
 //           for e               a thread's elements: the scalar program
@@ -15,9 +15,9 @@
 #ifndef GPUFUSE_CODEGEN_GEMM_TILEEPILOGUE_H
 #define GPUFUSE_CODEGEN_GEMM_TILEEPILOGUE_H
 
-#include "Gemm/EpilogueSchedule.h"
 #include "Gemm/GemmKernel.h"
 #include "Gemm/ValueNames.h"
+#include "gpufuse/Dialect/SectionSchedule.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace gpufuse {
@@ -28,8 +28,8 @@ public:
 
   /// Declares the type `Tile`, and `tile` and `prologue`, and starts the loads
   /// that the main loop can hide.
-  void emitBeforeProducts(llvm::StringRef firstRow);
-  /// Takes `float acc[Tile::kFragsM][accumulators * Tile::kFragsN][8]`.
+  void emitBeforeProducts();
+  /// Takes `acc`, which can be read in pieces as a RegisterSums can.
   void emitAfterProducts();
 
 private:
@@ -40,6 +40,7 @@ private:
   struct PassText {
     Level pass, piece, column, fragment;
     SourceWriter element;
+    Uses uses;
     /// Copies of staged pieces: by all lanes, and by the elected one.
     SourceWriter copies, bulkCopies;
     /// The fragment columns in a piece.
@@ -48,15 +49,16 @@ private:
     int stagedBytes = 0;
   };
 
-  int getWarpColumns() const { return section.tileColumns / plan.warpsN; }
-  int getFragsM() const { return plan.teamRows / plan.warpsM / 16; }
+  int getWarpColumns() const { return section.tileColumns / layout.warpsN; }
   /// False in a warp that the layout leaves out. Empty if there is none.
   std::string getActiveCondition() const;
 
   // TileEpilogue.cpp
+  bool hasTileScope(mlir::Operation *op) const;
+  void emitSum(DotOp op, PassText &text);
   void emitTileValues(bool loads);
-  void emitRowValues(const EpilogueSchedule::Pass &pass, bool loads);
-  void emitPass(const EpilogueSchedule::Pass &pass, unsigned number);
+  void emitRowValues(const SectionSchedule::Pass &pass, bool loads);
+  void emitPass(const SectionSchedule::Pass &pass, unsigned number);
   void assemble(const PassText &text);
   SourceWriter::Block emitSplitSum();
 
@@ -69,11 +71,15 @@ private:
   void emitLoad(LoadOp op, PassText &text);
 
   // TileStores.cpp
-  int choosePieceFrags(const EpilogueSchedule::Pass &pass) const;
+  int choosePieceFrags(const SectionSchedule::Pass &pass) const;
   bool canStage(StoreOp op) const;
   std::optional<StridedView> getStoreView(StoreOp op, int frags) const;
-  /// What must hold of a point for it to be the one that writes its element.
-  llvm::SmallVector<std::string> getWriterConditions(StoreOp op) const;
+  /// The coordinates that a point must have to be the one that writes its
+  /// element.
+  llvm::SmallVector<std::pair<Axis, IndexExpr>> getWriter(StoreOp op) const;
+  /// `condition`, and that the point is the writer along `axes`.
+  std::string getWriterGuard(StoreOp op, std::string condition,
+                             llvm::ArrayRef<Axis> axes);
   void emitRowStore(StoreOp op, SourceWriter &text);
   void emitStore(StoreOp op, PassText &text);
   void emitStagedStore(StoreOp op, llvm::StringRef fragment, PassText &text);
@@ -87,7 +93,7 @@ private:
   void emitPartialOverAll(PartialOp op, PassText &text);
   /// Keeps `value` for every element, and returns the array.
   std::string keep(mlir::Value value, PassText &text);
-  std::string getMergeOffset() const;
+  std::string getMergeRegion() const;
 
   /// A view whose boxes are 16 rows of `frags` fragment columns, and whose
   /// lines run along the axis `inner`.
@@ -102,15 +108,16 @@ private:
   KernelBuilder &builder;
   SourceWriter &out;
   const GemmPlan &plan;
+  const AccumulatorLayout &layout;
   const GemmSection &section;
   SectionOp op;
-  const EpilogueSchedule schedule;
+  const SectionSchedule schedule;
   ValueNames names;
 
   /// The objects through which loads arrive early.
   llvm::MapVector<mlir::Operation *, std::string> columnOperands, prefetched;
   /// How a later pass reads the result of a group reduction or a shuffle.
-  llvm::DenseMap<mlir::Operation *, std::string> readers;
+  llvm::DenseMap<mlir::Operation *, std::function<std::string()>> readers;
   int numColumnPartials = 0;
 };
 

@@ -39,7 +39,7 @@ void TileEpilogue::emitColumnOperands() {
     std::string name = columnOperands[load] = names.make("column");
     out.line(R"(
         const ColumnOperand<$0, Tile> $1(
-            tile, columnsAt + $2, [&](int n) { return $3[$4]; });)",
+            tile, slice<$2>(columnsAt), [&](int n) { return $3[$4]; });)",
              getTypeName(load.getType()), name, used,
              builder.getInput(load.getSource()),
              emitIndex(offset, GemmKernel::getPoint()));
@@ -48,8 +48,8 @@ void TileEpilogue::emitColumnOperands() {
 }
 
 void TileEpilogue::emitPrefetches() {
-  int bytes = 2 * plan.teamRows * section.tileColumns, used = 0;
-  int warpBytes = bytes / gemm.getEpilogueWarps();
+  int bytes = 2 * layout.rows * section.tileColumns, used = 0;
+  int warpBytes = bytes / layout.getWarps();
   SourceWriter fetches;
   for (LoadOp load : op.getOps<LoadOp>()) {
     IndexExpr offset = load.getOffset();
@@ -67,11 +67,12 @@ void TileEpilogue::emitPrefetches() {
           addTensorMap(builder, name + "Map" + section.suffix,
                        KernelBuilder::getInputAddress(load.getSource()), type,
                        *view, 16 * frags, 16);
-      out.line("const PrefetchedOperand<$0, Tile, $1> $2 = "
-               "{operandsAt + $3 * warp + $4};",
-               getTypeName(type), frags, name,
-               plan.shared.operands.bytesPerTeam / gemm.getEpilogueWarps(),
-               used / gemm.getEpilogueWarps());
+      out.line(R"(
+          const PrefetchedOperand<$0, Tile, $1> $2(
+              slice<$5>(getPart<$3, $4>(operandsAt, warp)));)",
+               getTypeName(type), frags, name, layout.getWarps(),
+               plan.shared.operands.bytesPerTeam / layout.getWarps(),
+               used / layout.getWarps());
       fetches.line("$0.fetch(tile, $1, operandsLanded,\n    $2);", name,
                    tensor.map, tensor.locate);
       used += bytes;
@@ -94,7 +95,7 @@ void TileEpilogue::emitPrefetches() {
 void TileEpilogue::emitOperandArrival() {
   if (!columnOperands.empty()) {
     // In a persistent kernel, the last tile may still have readers.
-    if (gemm.config.usesWgmma())
+    if (gemm.loop.isPersistent)
       out.line("tile.sync();");
     for (const std::string &name : llvm::make_second_range(columnOperands))
       out.line("$0.share(tile);", name);
@@ -115,7 +116,7 @@ void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
   if (auto column = columnOperands.find(load); column != columnOperands.end()) {
     text.column.before.line("const auto $0 = $1.read(tile, j);", name,
                             column->second);
-    return names.set(load, name + "[getColumnSlot(e)]");
+    return names.set(load, name + "[Tile::getColumnSlot(e)]");
   }
   if (auto operand = prefetched.find(load); operand != prefetched.end()) {
     text.fragment.before.line("const auto $0 = $1.read(i, j);", name,

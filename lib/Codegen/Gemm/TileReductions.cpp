@@ -11,14 +11,14 @@ using namespace gpufuse;
 
 std::string TileEpilogue::keep(Value value, PassText &text) {
   std::string array = names.make("kept");
-  text.pass.before.line("$0 $1[Tile::kFragsM][Tile::kFragsN][8];",
-                        getTypeName(value.getType()), array);
+  text.pass.before.line("Tile::Values<$0> $1;", getTypeName(value.getType()),
+                        array);
   text.element.line("$0[i][j][e] = $1;", array, names.get(value));
   return array;
 }
 
-std::string TileEpilogue::getMergeOffset() const {
-  return plan.shared.merge.bytesPerTeam ? "mergeAt" : "0";
+std::string TileEpilogue::getMergeRegion() const {
+  return plan.shared.merge.bytesPerTeam ? "mergeAt" : "SharedRegion<0>{}";
 }
 
 void TileEpilogue::emitReduce(ReduceOp reduce, PassText &text) {
@@ -30,34 +30,40 @@ void TileEpilogue::emitReduce(ReduceOp reduce, PassText &text) {
   if (std::optional<uint64_t> group = reduce.getGroup()) {
     text.pass.before.line("GroupReduction<$0, Tile, $1> $2;", monoid, *group,
                           name);
-    text.element.line("$0.add(r, j, e, $1);", name, input);
+    text.element.line("$0.add($2, j, e, $1);", name, input, names.getSlot());
     text.pass.after.line("$0.merge();", name);
-    readers[reduce] = name + ".get(r, j, e)";
+    readers[reduce] = [=, this] {
+      return substitute("$0.get($1, j, e)", name, names.getSlot());
+    };
     return;
   }
   text.pass.before.line("float $0[Tile::kSlots];\nclearStates<$1>($0);", name,
                         monoid);
-  text.element.line("accumulate<$0>($1[r], $2, tile.hasColumn(j, e));", monoid,
-                    name, input);
+  text.element.line("accumulate<$0>($1[$3], $2, tile.hasColumn(j, e));", monoid,
+                    name, input, names.getSlot());
   if (plan.exchangesRows)
-    text.pass.after.line("exchange.mergeRows<$0>($1, tile);", monoid, name);
+    text.pass.after.line("exchange.mergeRows<$0>($1, tile, exchangeAt);",
+                         monoid, name);
   else
     text.pass.after.line("mergeRows<$0>($1, tile, $2);", monoid, name,
-                         getMergeOffset());
-  names.set(reduce, name + "[r]");
+                         getMergeRegion());
+  names.setBySlot(reduce, name + "[r]");
 }
 
-/// Whether every lane of a quad finds its source in the same register of its
+/// Whether every lane of a row finds its source in the same register of its
 /// own.
 static bool staysInLane(ArrayRef<int32_t> sources) {
   int group = sources.size();
   auto getSource = [&](int column) {
     return column / group * group + sources[column % group];
   };
-  for (int column = 0; column < std::lcm(group, 8); ++column) {
-    int shift = column % 8 / 2 * 2;
+  using Layout = AccumulatorLayout;
+  for (int column = 0;
+       column < std::lcm(group, Layout::kLanesPerRow * Layout::kRun);
+       ++column) {
+    int shift = Layout::getLane(column) * Layout::kRun;
     int first = getSource(column - shift);
-    if (first % 8 >= 2 || getSource(column) != first + shift)
+    if (Layout::getLane(first) != 0 || getSource(column) != first + shift)
       return false;
   }
   return true;
@@ -96,9 +102,11 @@ void TileEpilogue::emitShuffle(ShuffleOp shuffle, PassText &text) {
   std::string source = names.make("source");
   text.pass.after.line("const auto $0 = [](int c) { $1 };", source,
                        emitSourceColumn(shuffle.getSources()));
-  readers[shuffle] =
-      substitute("readColumn<$0>($1[i], j, e, $2)",
-                 staysInLane(shuffle.getSources()), array, source);
+  bool isLocal = staysInLane(shuffle.getSources());
+  readers[shuffle] = [=] {
+    return substitute("readColumn<Tile, $0>($1[i], j, e, $2)", isLocal, array,
+                      source);
+  };
 }
 
 static std::string getMonoid(PartialOp partial) {
@@ -126,14 +134,15 @@ void TileEpilogue::emitPartialOverColumns(PartialOp partial, PassText &text) {
   } else {
     text.pass.before.line("float $0[Tile::kSlots];\nclearStates<$1>($0);", name,
                           monoid);
-    text.element.line("accumulate<$0>($1[r], $2, tile.hasColumn(j, e));",
-                      monoid, name, names.get(partial.getInput()));
+    text.element.line("accumulate<$0>($1[$3], $2, tile.hasColumn(j, e));",
+                      monoid, name, names.get(partial.getInput()),
+                      names.getSlot());
   }
   std::string count = builder.setPartialCount(
       partial, ceilDiv(op.getColumns(), section.tileColumns));
   text.pass.after.line(
       "storeRowPartials<$0>($1, tile, $2, $3, i64(work.batch) * rows, $4);",
-      monoid, name, getMergeOffset(), builder.getOutput(partial.getOutput()),
+      monoid, name, getMergeRegion(), builder.getOutput(partial.getOutput()),
       count);
 }
 
@@ -141,14 +150,16 @@ void TileEpilogue::emitPartialOverRows(PartialOp partial, PassText &text) {
   std::string monoid = getMonoid(partial), name = names.make("partial");
   std::string states = names.make("states");
   text.pass.before.line(
-      "const ColumnPartials<$0, Tile> $1 = {partialsAt + $2};", monoid, name,
-      numColumnPartials++ * plan.warpsM * section.tileColumns * 4);
-  text.column.before.line("float $0[4];\nclearStates<$1>($0);", states, monoid);
-  text.element.line("accumulate<$0>($1[getColumnSlot(e)], $2, tile.hasRow(r));",
-                    monoid, states, names.get(partial.getInput()));
+      "const ColumnPartials<$0, Tile> $1(slice<$2>(partialsAt));", monoid, name,
+      numColumnPartials++ * layout.warpsM * section.tileColumns * 4);
+  text.column.before.line(
+      "float $0[Tile::kColumnsPerLane];\nclearStates<$1>($0);", states, monoid);
+  text.element.line(
+      "accumulate<$0>($1[Tile::getColumnSlot(e)], $2, tile.hasRow($3));",
+      monoid, states, names.get(partial.getInput()), names.getSlot());
   text.column.after.line("$0.add($1, tile, j);", name, states);
   std::string count = builder.setPartialCount(
-      partial, ceilDiv(gemm.lhs.domain.row, plan.teamRows));
+      partial, ceilDiv(gemm.lhs.domain.row, layout.rows));
   text.pass.after.line("$0.store(tile, $1, i64(work.batch) * $2, $3);", name,
                        builder.getOutput(partial.getOutput()), section.columns,
                        count);
@@ -158,11 +169,11 @@ void TileEpilogue::emitPartialOverAll(PartialOp partial, PassText &text) {
   std::string monoid = getMonoid(partial), name = names.make("partial");
   text.pass.before.line("float $0 = $1::identity();", name, monoid);
   text.element.line(
-      "accumulate<$0>($1, $2, tile.hasRow(r) && tile.hasColumn(j, e));", monoid,
-      name, names.get(partial.getInput()));
+      "accumulate<$0>($1, $2, tile.hasRow($3) && tile.hasColumn(j, e));",
+      monoid, name, names.get(partial.getInput()), names.getSlot());
   const Domain &domain = gemm.lhs.domain;
   builder.setPartialCount(
-      partial, Expr(domain.batch) * ceilDiv(domain.row, plan.teamRows) *
+      partial, Expr(domain.batch) * ceilDiv(domain.row, layout.rows) *
                    ceilDiv(op.getColumns(), section.tileColumns));
   text.pass.after.line(
       "storeTilePartial<$0>($1, tile, mergeAt, $2, work.batch);", monoid, name,

@@ -14,7 +14,6 @@
 #include "ScalarEmitter.h"
 #include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Summary.h"
-#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace gpufuse;
@@ -31,18 +30,15 @@ static Axis getInnerAxis(StoreOp store) {
   return runsAlongRows(store.getOffset()) ? Axis::Row : Axis::Column;
 }
 
-static std::string emitOffset(StoreOp store) {
-  return emitIndex(store.getOffset(), GemmKernel::getPoint());
-}
-
 static std::string getLocator(KernelBuilder &builder, StoreOp store) {
-  return substitute("[&](int m, int n) { return $0 + $1; }",
-                    builder.getOutput(store.getOutput()),
-                    parenthesize(emitOffset(store)));
+  return substitute(
+      "[&](int m, int n) { return $0 + $1; }",
+      builder.getOutput(store.getOutput()),
+      parenthesize(emitIndex(store.getOffset(), GemmKernel::getPoint())));
 }
 
-SmallVector<std::string>
-TileEpilogue::getWriterConditions(StoreOp store) const {
+SmallVector<std::pair<Axis, IndexExpr>>
+TileEpilogue::getWriter(StoreOp store) const {
   // Of the points that share an offset, the writer has 0 for each missing
   // digit.
   IndexExpr offset = store.getOffset();
@@ -50,23 +46,29 @@ TileEpilogue::getWriterConditions(StoreOp store) const {
       getNumElements(builder.getKernel()->getResult(store.getOutput()));
   PerAxis<IndexExpr> writer = *offset.invert(offset, count);
   PerAxis<IndexExpr> point = IndexExpr::getCoordinates(getDomain(store));
-  Coordinates variables = GemmKernel::getPoint();
-  SmallVector<std::string> conditions;
+  SmallVector<std::pair<Axis, IndexExpr>> needed;
   for (Axis axis : {Axis::Batch, Axis::Row, Axis::Column})
     if (writer[axis] != point[axis])
-      conditions.push_back(variables[axis] +
-                           " == " + emitIndex(writer[axis], variables));
-  return conditions;
+      needed.emplace_back(axis, writer[axis]);
+  return needed;
+}
+
+std::string TileEpilogue::getWriterGuard(StoreOp store, std::string condition,
+                                         ArrayRef<Axis> axes) {
+  for (auto [axis, coordinate] : getWriter(store))
+    if (llvm::is_contained(axes, axis))
+      condition += substitute(" && $0 == $1", names.getCoordinate(axis),
+                              names.getOffset(coordinate));
+  return condition;
 }
 
 bool TileEpilogue::canStage(StoreOp store) const {
-  return gemm.hasStaging() && getBytes(store) <= 2 &&
-         getWriterConditions(store).empty();
+  return gemm.hasStaging() && getBytes(store) <= 2 && getWriter(store).empty();
 }
 
 std::optional<StridedView> TileEpilogue::getStoreView(StoreOp store,
                                                       int frags) const {
-  if (!gemm.config.usesWgmma())
+  if (!gemm.loop.usesTma)
     return std::nullopt;
   std::optional<StridedView> view =
       getView(store.getOffset(), store.getValue().getType(), frags,
@@ -77,11 +79,11 @@ std::optional<StridedView> TileEpilogue::getStoreView(StoreOp store,
   return view;
 }
 
-int TileEpilogue::choosePieceFrags(const EpilogueSchedule::Pass &pass) const {
+int TileEpilogue::choosePieceFrags(const SectionSchedule::Pass &pass) const {
   int held = 0;
   for (Operation *elementOp : pass.ops)
     if (auto load = dyn_cast<LoadOp>(elementOp))
-      held += getHeldRegisters(load) * getFragsM();
+      held += getHeldRegisters(load) * layout.getFragsM();
   // A wider piece must not cost a result its tensor map.
   auto keepsMap = [&](Operation *sink, int frags) {
     auto store = dyn_cast<StoreOp>(sink);
@@ -99,23 +101,21 @@ int TileEpilogue::choosePieceFrags(const EpilogueSchedule::Pass &pass) const {
 }
 
 void TileEpilogue::emitRowStore(StoreOp store, SourceWriter &text) {
-  SmallVector<std::string> conditions = getWriterConditions(store);
-  llvm::erase_if(conditions,
-                 [](StringRef code) { return mentions(code, "n"); });
-  conditions.insert(conditions.begin(), "tile.ownsRow(r)");
-  text.line("if ($0)\n  $1[$2] = $3;", llvm::join(conditions, " && "),
-            builder.getOutput(store.getOutput()), emitOffset(store),
-            names.get(store.getValue()));
+  // Owning a row settles the column.
+  text.line("if ($0)\n  $1[$2] = $3;",
+            getWriterGuard(store, "tile.ownsRow(r)", {Axis::Batch, Axis::Row}),
+            builder.getOutput(store.getOutput()),
+            names.getOffset(store.getOffset()), names.get(store.getValue()));
 }
 
 void TileEpilogue::emitStagedStore(StoreOp store, StringRef fragment,
                                    PassText &text) {
   Type type = store.getValue().getType();
   if (text.stagedBytes == 0)
-    text.piece.before.line("const u32 buffer = staging.acquire();");
+    text.piece.before.line("const auto buffer = staging.acquire();");
   std::string piece = substitute("piece$0", store.getOutput());
   Axis inner = getInnerAxis(store);
-  text.piece.before.line("const Piece<$0, Tile, $1$2> $3 = {buffer + $4};",
+  text.piece.before.line("const Piece<$0, Tile, $1$2> $3(slice<$4>(buffer));",
                          getTypeName(type), text.pieceFrags,
                          inner == Axis::Row ? ", /*kTransposed=*/true" : "",
                          piece, text.stagedBytes);
@@ -139,25 +139,31 @@ void TileEpilogue::emitStagedStore(StoreOp store, StringRef fragment,
 }
 
 void TileEpilogue::emitStore(StoreOp store, PassText &text) {
-  Value input = EpilogueSchedule::getInput(store);
+  Value input = SectionSchedule::getInput(store);
   bool rounds = input != store.getValue();
   StringRef type = getTypeName(store.getValue().getType());
 
-  if (auto conditions = getWriterConditions(store); !conditions.empty())
+  if (!getWriter(store).empty())
     return text.element.line(
-        "if (tile.hasRow(r) && tile.hasColumn(j, e) && $0)\n  $1[$2] = $3;",
-        llvm::join(conditions, " && "), builder.getOutput(store.getOutput()),
-        emitOffset(store),
+        "if ($0)\n  $1[$2] = $3;",
+        getWriterGuard(store,
+                       substitute("tile.hasRow($0) && tile.hasColumn(j, e)",
+                                  names.getSlot()),
+                       kAxes),
+        builder.getOutput(store.getOutput()),
+        names.getOffset(store.getOffset()),
         rounds ? substitute("roundTo<$0>($1)", type, names.get(input))
                : names.get(input));
 
   std::string values = substitute("result$0", store.getOutput());
-  text.fragment.before.line("$0 $1[8];", getTypeName(input.getType()), values);
+  text.fragment.before.line("$0 $1[Tile::kElements];",
+                            getTypeName(input.getType()), values);
   text.element.line("$0[e] = $1;", values, names.get(input));
   std::string fragment =
       substitute("$0Fragment<$1>($2)", rounds ? "round" : "pack", type, values);
 
-  int pieceBytes = 16 * 16 * getFragsM() * text.pieceFrags * getBytes(store);
+  int pieceBytes =
+      16 * 16 * layout.getFragsM() * text.pieceFrags * getBytes(store);
   if (canStage(store) &&
       text.stagedBytes + pieceBytes <= gemm.getStagingBytes()) {
     emitStagedStore(store, fragment, text);

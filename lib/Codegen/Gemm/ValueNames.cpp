@@ -4,12 +4,29 @@
 
 #include "Gemm/GemmKernel.h"
 #include "ScalarEmitter.h"
-#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace gpufuse;
 
-static std::string emitOffset(const IndexExpr &offset) {
+std::string ValueNames::get(Value value) {
+  auto [text, usesSlot] = texts.at(value);
+  uses.slot |= usesSlot;
+  return text;
+}
+
+std::string ValueNames::getSlot() {
+  uses.slot = true;
+  return "r";
+}
+
+std::string ValueNames::getCoordinate(Axis axis) {
+  uses.axes[axis] = true;
+  return GemmKernel::getPoint()[axis];
+}
+
+std::string ValueNames::getOffset(const IndexExpr &offset) {
+  for (Axis axis : kAxes)
+    uses.axes[axis] |= offset.dependsOn(axis);
   return emitIndex(offset, GemmKernel::getPoint());
 }
 
@@ -21,14 +38,15 @@ void ValueNames::define(SourceWriter &out, Value value, StringRef text,
 }
 
 std::string ValueNames::getAddress(Value source, const IndexExpr &offset) {
-  return builder.getInput(source) + " + " + parenthesize(emitOffset(offset));
+  return builder.getInput(source) + " + " +
+         parenthesize(emitIndex(offset, GemmKernel::getPoint()));
 }
 
 void ValueNames::emitCombine(SourceWriter &out, CombineOp op, int lanes) {
   std::string call = substitute(
       "combine<$0, $1>($2, $3, $4)",
       getMonoidName(op.getSource().getType().getKind(), op.getType(0)), lanes,
-      builder.getInput(op.getSource()), emitOffset(op.getOffset()),
+      builder.getInput(op.getSource()), getOffset(op.getOffset()),
       builder.getPartialCount(op.getSource()));
   if (op.getNumResults() == 1)
     return define(out, op.getResult(0), call);
@@ -44,27 +62,16 @@ void ValueNames::emit(SourceWriter &out, Operation *op, int lanes) {
   std::string text;
   if (auto load = dyn_cast<LoadOp>(op))
     text = substitute("$0[$1]", builder.getInput(load.getSource()),
-                      emitOffset(load.getOffset()));
+                      getOffset(load.getOffset()));
   else if (auto gather = dyn_cast<GatherOp>(op))
     text = substitute("$0[$1]", builder.getInput(gather.getSource()),
                       get(gather.getOffset()));
   else if (auto index = dyn_cast<IndexOp>(op))
-    text = emitOffset(index.getOffset());
+    text = getOffset(index.getOffset());
   else
     text = emitScalarOp(op, [&](Value operand) { return get(operand); });
 
   if (op->hasTrait<OpTrait::ConstantLike>())
     return define(out, op->getResult(0), text, "c");
   define(out, op->getResult(0), text);
-}
-
-bool gpufuse::mentions(StringRef code, StringRef name) {
-  auto continuesName = [&](size_t at) {
-    return at < code.size() && (llvm::isAlnum(code[at]) || code[at] == '_');
-  };
-  for (size_t at = code.find(name); at != StringRef::npos;
-       at = code.find(name, at + 1))
-    if (!continuesName(at - 1) && !continuesName(at + name.size()))
-      return true;
-  return false;
 }

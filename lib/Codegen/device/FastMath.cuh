@@ -2,9 +2,8 @@
 //
 // Errors are relative, and take the PTX ISA's bound for each approximate
 // instruction. Unless it says otherwise, a function's error is below 2^-17, and
-// it treats NaN and infinity as the accurate one does. Approximate.cpp decides
-// which may be used where, and utils/fit_approximations.py fits the
-// polynomials.
+// it treats NaN and infinity as the accurate one does. ScalarOps.cpp says which
+// may be used where, and utils/fit_approximations.py fits the polynomials.
 //
 //===----------------------------------------------------------------------===//
 

@@ -47,9 +47,11 @@ struct PrologueLayout {
 
     /// Hands the statistics to the threads that hold each row of the tile. All
     /// `kThreads` call this, and meet at `barrier`.
-    template <typename Tile, int kCount>
+    template <typename Tile, int kCount, u32 kSize>
     DEVICE void finish(float (&statistics)[kCount][Tile::kSlots],
-                       const Tile &tile, u32 offset, int barrier) const {
+                       const Tile &tile, SharedRegion<kSize> region,
+                       int barrier) const {
+      u32 offset = take<4 * kCount * kRows>(region);
       syncThreads<kThreads>(barrier);
 #pragma unroll
       for (int f = 0; f < kCount * kChunks; ++f) {

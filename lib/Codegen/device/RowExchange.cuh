@@ -12,10 +12,14 @@
 
 template <int kBlocks>
 struct RowExchange {
-  u32 buffers, barriers;
+  u32 barriers;
   /// This block's place among them, and the first one's rank in the cluster.
   u32 block, firstRank;
   u32 round = 0;
+
+  template <u32 kSize>
+  DEVICE RowExchange(SharedRegion<kSize> region, u32 block, u32 firstRank)
+      : barriers(take<16>(region)), block(block), firstRank(firstRank) {}
 
   static DEVICE void init(u32 barriers) {
     Mbarrier{barriers}.init(1);
@@ -23,10 +27,12 @@ struct RowExchange {
   }
 
   /// Gives every thread the state of the whole of each of its rows.
-  template <typename M, typename Tile>
-  DEVICE void mergeRows(float (&states)[Tile::kSlots], const Tile &tile) {
+  template <typename M, typename Tile, u32 kSize>
+  DEVICE void mergeRows(float (&states)[Tile::kSlots], const Tile &tile,
+                        SharedRegion<kSize> region) {
     constexpr int kShares = kBlocks * Tile::kWarpsN;
     constexpr int kBytes = kShares * Tile::kRows * 4;
+    u32 buffers = take<2 * kBytes>(region);
     Mbarrier done = {barriers + round % 2 * 8};
     auto locate = [&](int share, int slot) {
       return buffers + round % 2 * kBytes +
@@ -39,12 +45,12 @@ struct RowExchange {
     __syncwarp();
 #pragma unroll
     for (int slot = 0; slot < Tile::kSlots; ++slot) {
-      float state = mergeLanes<M, 3>(states[slot]);
+      float state = mergeLanes<M, Tile::kLanesPerRow - 1>(states[slot]);
       u32 place = locate(block * Tile::kWarpsN + tile.getWarpN(), slot);
-      // The lanes of a quad share out the receivers.
+      // The lanes of a row share out the receivers.
 #pragma unroll
-      for (int first = 0; first < kBlocks; first += 4)
-        if (int peer = first + getLane() % 4; peer < kBlocks)
+      for (int first = 0; first < kBlocks; first += Tile::kLanesPerRow)
+        if (int peer = first + Tile::getRowLane(); peer < kBlocks)
           send(firstRank + peer, place, state, done);
     }
     done.waitForPeers(round / 2 % 2);

@@ -11,6 +11,33 @@ DEVICE T &shared(u32 offset) {
   return *reinterpret_cast<T *>(sharedMemory + offset);
 }
 
+/// `kSize` bytes that the host's map of shared memory sets aside. Code that
+/// uses a region says how much it needs, so the two cannot disagree.
+template <u32 kSize>
+struct SharedRegion {
+  u32 offset;
+};
+
+template <u32 kNeeded, u32 kSize>
+DEVICE u32 take(SharedRegion<kSize> region) {
+  static_assert(kNeeded <= kSize, "a region of shared memory is too small");
+  return region.offset;
+}
+
+/// From `kBegin` to `kEnd`, or to the region's end.
+template <u32 kBegin, u32 kEnd = 0, u32 kSize>
+DEVICE auto slice(SharedRegion<kSize> region) {
+  constexpr u32 kLast = kEnd ? kEnd : kSize;
+  static_assert(kBegin <= kLast);
+  return SharedRegion<kLast - kBegin>{take<kLast>(region) + kBegin};
+}
+
+/// One of `kParts` parts that lie side by side.
+template <u32 kParts, u32 kPartSize, u32 kSize>
+DEVICE SharedRegion<kPartSize> getPart(SharedRegion<kSize> region, int part) {
+  return {take<kParts * kPartSize>(region) + kPartSize * part};
+}
+
 /// What instructions take for `offset`.
 DEVICE u32 sharedAddress(u32 offset) {
   return u32(__cvta_generic_to_shared(sharedMemory)) + offset;

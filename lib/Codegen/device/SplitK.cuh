@@ -40,7 +40,9 @@ struct SplitSum {
   }
 
   /// Returns whether this team is the last, in which case it sees every part.
-  DEVICE bool arrive(u32 flag) const {
+  template <u32 kSize>
+  DEVICE bool arrive(SharedRegion<kSize> region) const {
+    u32 flag = take<4>(region);
     tile.sync();
     if (tile.getThread() == 0)
       shared<u32>(flag) = arriveLast(ticket, kSplits);

@@ -21,6 +21,9 @@ struct Piece {
 
   u32 offset;
 
+  template <u32 kSize>
+  DEVICE Piece(SharedRegion<kSize> region) : offset(take<kBytes>(region)) {}
+
   DEVICE u32 getBox(int i) const { return offset + i * kBoxBytes; }
 
   DEVICE void write(int i, int j, const Fragment<T> &fragment) const {
@@ -86,13 +89,16 @@ private:
 };
 
 /// A warp's buffer for pieces that it copies out itself.
+template <u32 kBufferBytes>
 struct Staging {
-  u32 offset;
+  SharedRegion<kBufferBytes> buffer;
+
+  DEVICE Staging(SharedRegion<kBufferBytes> buffer) : buffer(buffer) {}
 
   /// Returns where the next pieces go.
-  DEVICE u32 acquire() const {
+  DEVICE SharedRegion<kBufferBytes> acquire() const {
     __syncwarp();
-    return offset;
+    return buffer;
   }
   /// Comes between writing pieces and copying them out.
   DEVICE void publish() const { __syncwarp(); }

@@ -1,8 +1,8 @@
 //===- Tile.cuh - Where main loops and epilogues meet ---------------------===//
 //
-// A main loop leaves a team's tile in registers as `acc[i][j][e]`: element `e`
-// of the 16x16 fragment in the warp's fragment row `i` and fragment column `j`.
-// mma.sync and wgmma agree on who holds what. For lane 5:
+// An epilogue sees a team's tile as elements (i, j, e): the thread's element
+// `e` of the 16x16 fragment in the warp's fragment row `i` and fragment column
+// `j`. mma.sync and wgmma agree on who holds what. For lane 5:
 //
 //              columns 2, 3    columns 10, 11
 //     row 1    e = 0, 1        e = 4, 5             row = lane / 4
@@ -17,11 +17,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-DEVICE int getSlot(int i, int e) { return 2 * i + e / 2 % 2; }
-
-/// Which of a thread's four columns of a fragment holds element `e`.
-DEVICE int getColumnSlot(int e) { return e / 4 * 2 + e % 2; }
-
 template <int kTileRows, int kTileColumns, int kWarpsDown, int kWarpsAcross,
           bool kRaggedRows, bool kRaggedColumns>
 struct TileLayout {
@@ -32,6 +27,21 @@ struct TileLayout {
   static constexpr int kFragsM = kRows / kWarpsM / 16;
   static constexpr int kFragsN = kWarpColumns / 16;
   static constexpr int kSlots = 2 * kFragsM;
+  static constexpr int kElements = 8, kColumnsPerLane = 4, kLanesPerRow = 4;
+
+  /// One for each of the thread's elements.
+  template <typename T>
+  using Values = T[kFragsM][kFragsN][kElements];
+
+  static DEVICE int getSlot(int i, int e) { return 2 * i + e / 2 % 2; }
+  /// Which of a thread's columns of a fragment holds element `e`.
+  static DEVICE int getColumnSlot(int e) { return e / 4 * 2 + e % 2; }
+  /// This lane's place among those that share its rows.
+  static DEVICE int getRowLane() { return getLane() % kLanesPerRow; }
+  /// Where an element of the lane at that place lies among the warp's columns.
+  static DEVICE int getWarpColumn(int j, int e, int rowLane) {
+    return 16 * j + e / 4 * 8 + 2 * rowLane + e % 2;
+  }
 
   /// This warp's number in its team, and the team's barrier.
   int warp, barrier;
@@ -90,6 +100,22 @@ struct TileLayout {
   }
 };
 
+/// `kCount` accumulators that a main loop has left in registers. An epilogue
+/// only reads them a piece at a time, so a loop may as well keep them
+/// elsewhere.
+template <typename Tile, int kCount>
+struct RegisterSums {
+  float values[Tile::kFragsM][kCount * Tile::kFragsN][Tile::kElements];
+
+  /// `kFrags` fragment columns from `first` on, as a function of (i, j, e).
+  template <int kFrags>
+  DEVICE auto read(int accumulator, int first) const {
+    first += accumulator * Tile::kFragsN;
+    return
+        [this, first](int i, int j, int e) { return values[i][first + j][e]; };
+  }
+};
+
 /// A thread's eight elements of a fragment, packed as they lie in memory.
 template <typename T>
 struct Fragment {
@@ -128,7 +154,7 @@ DEVICE void loadFragments(Fragment<T> (&fragments)[kFragsM][kCount],
     fragments[i][j] = {};
 #pragma unroll
     for (int e = 0; e < 8; e += kWidth) {
-      const T *address = locate(tile.getRow(getSlot(i, e)),
+      const T *address = locate(tile.getRow(Tile::getSlot(i, e)),
                                 tile.getColumn(first + j, e, kWidth));
       if constexpr (kWidth == 2)
         fragments[i][j].pairs[e / 2] = loadVector<2>(address);
@@ -143,7 +169,7 @@ DEVICE void storeFragment(const Fragment<T> &fragment, const Tile &tile, int i,
                           int j, Locate locate) {
 #pragma unroll
   for (int e = 0; e < 8; e += kWidth) {
-    int m = tile.firstRow + tile.getLocalRow(getSlot(i, e));
+    int m = tile.firstRow + tile.getLocalRow(Tile::getSlot(i, e));
     int n = tile.firstColumn + tile.getLocalColumn(j, e);
     T *address = locate(m, n);
     if (tile.containsRow(m) && tile.containsColumn(n)) {
@@ -163,9 +189,9 @@ struct ColumnOperand {
   static constexpr int kCount = (Tile::kColumns - 1) / Tile::kThreads + 1;
 
   /// `load(n)` is an element.
-  template <typename Load>
-  DEVICE ColumnOperand(const Tile &tile, u32 offset, Load load)
-      : offset(offset) {
+  template <u32 kSize, typename Load>
+  DEVICE ColumnOperand(const Tile &tile, SharedRegion<kSize> region, Load load)
+      : offset(take<4 * Tile::kColumns>(region)) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       values[i] = load(tile.clampColumn(tile.firstColumn + getOwn(tile, i)));

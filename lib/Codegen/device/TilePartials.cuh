@@ -57,12 +57,12 @@ DEVICE void findStates(Moments::State (&states)[Tile::kSlots],
 }
 
 /// Over columns: one partial for each row. `slots` is the slot of row 0.
-template <typename M, typename Tile>
+template <typename M, typename Tile, u32 kSize>
 DEVICE void storeRowPartials(typename M::State (&states)[Tile::kSlots],
-                             const Tile &tile, u32 offset,
+                             const Tile &tile, SharedRegion<kSize> region,
                              typename M::State *partials, i64 slots,
                              int count) {
-  mergeRows<M>(states, tile, offset);
+  mergeRows<M>(states, tile, region);
   int index = u32(tile.firstColumn) / Tile::kColumns;
 #pragma unroll
   for (int slot = 0; slot < Tile::kSlots; ++slot)
@@ -74,6 +74,10 @@ DEVICE void storeRowPartials(typename M::State (&states)[Tile::kSlots],
 template <typename M, typename Tile>
 struct ColumnPartials {
   u32 offset;
+
+  template <u32 kSize>
+  DEVICE ColumnPartials(SharedRegion<kSize> region)
+      : offset(take<4 * Tile::kWarpsM * Tile::kColumns>(region)) {}
 
   /// Takes the states of the thread's four columns of fragment column `j`. Each
   /// shuffle halves the number that a lane still looks after.
@@ -115,9 +119,11 @@ private:
 };
 
 /// Over everything: one partial for the tile.
-template <typename M, typename Tile>
-DEVICE void storeTilePartial(float state, const Tile &tile, u32 offset,
-                             float *partials, int batch) {
+template <typename M, typename Tile, u32 kSize>
+DEVICE void storeTilePartial(float state, const Tile &tile,
+                             SharedRegion<kSize> region, float *partials,
+                             int batch) {
+  u32 offset = take<4 * Tile::kThreads / 32>(region);
   state = mergeLanes<M, 31>(state);
   if (getLane() == 0)
     shared<float>(offset + 4 * tile.warp) = state;

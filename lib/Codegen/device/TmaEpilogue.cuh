@@ -6,17 +6,20 @@
 //===----------------------------------------------------------------------===//
 
 /// A warp's two buffers for pieces: one fills while TMA drains the other.
-template <int kBufferBytes>
+template <u32 kBufferBytes>
 struct TmaStaging {
   u32 offset;
   u32 current = 0;
 
+  DEVICE TmaStaging(SharedRegion<2 * kBufferBytes> buffers)
+      : offset(buffers.offset) {}
+
   /// Returns where the next pieces go.
-  DEVICE u32 acquire() {
+  DEVICE SharedRegion<kBufferBytes> acquire() {
     current ^= kBufferBytes;
     waitForReads<1>();
     __syncwarp();
-    return offset + current;
+    return {offset + current};
   }
   /// Comes between writing pieces and copying them out.
   DEVICE void publish() const {
@@ -57,6 +60,10 @@ struct PrefetchedOperand {
 
   u32 offset;
 
+  template <u32 kSize>
+  DEVICE PrefetchedOperand(SharedRegion<kSize> region)
+      : offset(take<kBytes>(region)) {}
+
   /// For the elected lane.
   template <typename Locate>
   DEVICE void fetch(const Tile &tile, const TensorMap &map, Mbarrier done,
@@ -76,6 +83,6 @@ struct PrefetchedOperand {
 
 private:
   DEVICE Part getPart(int j) const {
-    return {offset + j / kFragsN * Part::kBytes};
+    return SharedRegion<Part::kBytes>{offset + j / kFragsN * Part::kBytes};
   }
 };

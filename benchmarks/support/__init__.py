@@ -1,1 +1,0 @@
-"""What benchmarks, calibration and the GPU kit share. Needs only the standard library."""

@@ -1,0 +1,38 @@
+//===- Passes.h - Passes on kernel ops --------------------------*- C++ -*-===//
+//
+// Passes.td describes these. The dialects that it names must be loaded.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_DIALECT_PASSES_H
+#define GPUFUSE_DIALECT_PASSES_H
+
+#include "gpufuse/Dialect/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassRegistry.h"
+
+namespace gpufuse {
+
+void expandMath(KernelOp kernel);
+/// The kernels that read its partials say how accurate those must be.
+void approximateMath(KernelOp kernel);
+
+/// Gives a kernel's math the form in which it is priced and emitted.
+inline void settleMath(KernelOp kernel) {
+  expandMath(kernel);
+  approximateMath(kernel);
+}
+
+/// Replaces every kernel op of `function`. On failure there is a diagnostic,
+/// and the kernels remain.
+mlir::LogicalResult lowerToLinalg(mlir::func::FuncOp function);
+
+// This gives `registerDialectPasses` too.
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "gpufuse/Dialect/Passes.h.inc"
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_DIALECT_PASSES_H

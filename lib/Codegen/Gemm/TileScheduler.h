@@ -1,0 +1,64 @@
+//===- TileScheduler.h - Which tiles a block computes -----------*- C++ -*-===//
+//
+// Work comes in numbered items. A main loop learns only whether an item exists,
+// and then its `WorkItem`: see device/Work.cuh. How items map to tiles, and how
+// many there are, is the scheduler's secret. This one covers a rectangle of
+// tiles whose sides the host knows.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_LIB_CODEGEN_GEMM_TILESCHEDULER_H
+#define GPUFUSE_LIB_CODEGEN_GEMM_TILESCHEDULER_H
+
+#include "KernelBuilder.h"
+#include "gpufuse/Dialect/MatrixAccess.h"
+#include "gpufuse/Target/MainLoop.h"
+
+namespace gpufuse {
+
+struct GemmSection {
+  SectionOp op;
+  /// Tells its names from those of other sections. Empty if there is none.
+  std::string suffix;
+  llvm::SmallVector<MatrixAccess, 2> rhs;
+  /// Its columns in one tile.
+  int tileColumns;
+  /// Whether a tile may reach past its last column.
+  bool isRagged;
+  /// The scheduler gives these expressions: for its width, the first column of
+  /// the current tile, and the number of the column tile after its last.
+  std::string columns, firstColumn, endTile;
+};
+
+class TileScheduler {
+public:
+  /// Sets the grid, and declares the type `Cluster`.
+  TileScheduler(KernelBuilder &builder, const KernelConfig &config,
+                const Domain &domain,
+                llvm::MutableArrayRef<GemmSection> sections);
+
+  /// Declares `item` and `work` for each item of the block. If `team` is one of
+  /// `teams` that take items in turn, only for its own. A persistent loop must
+  /// have `clusters`, their number, in scope.
+  SourceWriter::Block forEachItem(int teams = 1);
+  /// Emits a branch on `work` with one arm for each section.
+  void forEachSection(llvm::function_ref<void(const GemmSection &)> emitArm);
+
+  /// Expressions for whether an item exists, and for its steps along k.
+  std::string hasItem(llvm::StringRef item) const;
+  std::string countSteps(llvm::StringRef item) const;
+
+  /// A bound on `work.tile`.
+  Expr numTiles;
+
+private:
+  void requireRange(const Expr &value, llvm::StringRef what);
+
+  KernelBuilder &builder;
+  llvm::ArrayRef<GemmSection> sections;
+  bool isPersistent;
+};
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_LIB_CODEGEN_GEMM_TILESCHEDULER_H

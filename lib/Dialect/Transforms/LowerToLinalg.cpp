@@ -1,0 +1,550 @@
+//===- LowerToLinalg.cpp - Kernels back to upstream ops -------------------===//
+//
+// Ops that cross lanes are stored to tensors. Each loop nest computes the
+// scalar ops that it needs afresh, from those tensors and the kernel's
+// operands.
+//
+//===----------------------------------------------------------------------===//
+
+#include "gpufuse/Dialect/Passes.h"
+
+#include "LoopNest.h"
+
+#include "gpufuse/Dialect/MatrixAccess.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace gpufuse;
+using namespace mlir;
+
+namespace {
+
+/// What is known of the tensors between kernels.
+struct Tensors {
+  /// What replaces a kernel's result. Partials become one flat tensor of slots
+  /// for each value that a combine gives.
+  DenseMap<Value, SmallVector<Value, 2>> replacements;
+  DenseMap<Value, Shape> shapes;
+};
+
+/// A loop nest, and the point of the kernel's domain at each of its points.
+struct Walk {
+  Walk(TensorBuilder &builder, const Domain &loops)
+      : nest(builder, loops), point(IndexExpr::getCoordinates(loops)) {}
+
+  LoopNest nest;
+  PerAxis<IndexExpr> point;
+  IRMapping values;
+};
+
+class KernelLowering {
+public:
+  KernelLowering(KernelOp kernel, Tensors &tensors)
+      : kernel(kernel), tensors(tensors), b(kernel, kernel.getSizes()) {}
+
+  LogicalResult run();
+
+private:
+  /// Gives the element to reduce, at a point of the walk.
+  using GetElement = function_ref<Value(Walk &)>;
+
+  Value getOperand(Value source, unsigned part = 0);
+  TensorAccess getAccess(Value source, const IndexExpr &offset);
+  Value evaluate(Walk &walk, Value value);
+  void evaluateOp(Walk &walk, Operation *op);
+
+  TensorAccess materialize(Value value, const Domain &domain);
+  TensorAccess getMatrix(const MatrixAccess &operand, const Domain &domain);
+  TensorAccess getOperandMatrix(Operation *op, const Domain &domain);
+  TensorAccess reduce(ReduceKind kind, Walk &walk, Value element,
+                      const Domain &kept);
+  TensorAccess reduce(ReduceKind kind, const Domain &domain, const Domain &kept,
+                      GetElement getElement);
+
+  void lower(LhsOp op);
+  void lower(DotOp op);
+  void lower(ReduceOp op);
+  void lower(FoldOp op);
+  void lower(ShuffleOp op);
+  void lower(PartialOp op);
+  LogicalResult lower(StoreOp op);
+  SmallVector<TensorAccess, 2> lowerCentredSum(PartialOp op,
+                                               const Domain &kept);
+
+  KernelOp kernel;
+  Tensors &tensors;
+  TensorBuilder b;
+  /// The scalars that have been written to tensors.
+  DenseMap<Value, TensorAccess> stored;
+  TensorAccess left;
+};
+
+} // namespace
+
+static Domain without(Domain domain, std::initializer_list<Axis> axes) {
+  for (Axis axis : axes)
+    domain[axis] = 1;
+  return domain;
+}
+
+static TensorAccess delinearize(Value tensor, const Shape &shape,
+                                const IndexExpr &offset) {
+  TensorAccess access = {tensor, shape};
+  Size stride = getNumElements(shape);
+  for (const Size &size : shape) {
+    stride = *stride.divide(size);
+    IndexExpr index = offset.floorDiv(stride);
+    access.indices.push_back(access.indices.empty() ? index : index.mod(size));
+  }
+  return access;
+}
+
+static std::optional<Shape> findShape(const Tensors &tensors, Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (type.hasStaticShape())
+    return Shape(type.getShape());
+  auto known = tensors.shapes.find(tensor);
+  return known == tensors.shapes.end() ? std::nullopt
+                                       : std::optional(known->second);
+}
+
+static arith::AtomicRMWKind getAtomicKind(ReduceKind kind, Type type) {
+  using Kind = arith::AtomicRMWKind;
+  bool real = isa<FloatType>(type);
+  switch (kind) {
+  case ReduceKind::Product:
+    return real ? Kind::mulf : Kind::muli;
+  case ReduceKind::Max:
+    return real ? Kind::maximumf : Kind::maxs;
+  case ReduceKind::Min:
+    return real ? Kind::minimumf : Kind::mins;
+  case ReduceKind::MaxNum:
+    return Kind::maxnumf;
+  case ReduceKind::MinNum:
+    return Kind::minnumf;
+  case ReduceKind::And:
+    return Kind::andi;
+  case ReduceKind::Or:
+    return Kind::ori;
+  case ReduceKind::Xor:
+    return Kind::xori;
+  default:
+    return real ? Kind::addf : Kind::addi;
+  }
+}
+
+static Value createIdentity(ImplicitLocOpBuilder &b, ReduceKind kind,
+                            Type type) {
+  // Upstream has no identities for `index`, which is 64 bits wide in a kernel.
+  Type sized = type.isIndex() ? b.getI64Type() : type;
+  TypedAttr value = arith::getIdentityValueAttr(getAtomicKind(kind, type),
+                                                sized, b, b.getLoc());
+  if (type.isIndex())
+    value = b.getIndexAttr(cast<IntegerAttr>(value).getInt());
+  return arith::ConstantOp::create(b, value);
+}
+
+static Value widen(ImplicitLocOpBuilder &b, Value value) {
+  if (value.getType().isF32())
+    return value;
+  return arith::ExtFOp::create(b, b.getF32Type(), value);
+}
+
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+Value KernelLowering::getOperand(Value source, unsigned part) {
+  Value operand =
+      kernel.getInputs()[cast<BlockArgument>(source).getArgNumber()];
+  auto replaced = tensors.replacements.find(operand);
+  return replaced == tensors.replacements.end() ? operand
+                                                : replaced->second[part];
+}
+
+/// An access whose size is unknown, and so is never an operand with a map.
+static TensorAccess getFlatAccess(Value flat, const IndexExpr &offset) {
+  return {flat, {0}, {offset}};
+}
+
+TensorAccess KernelLowering::getAccess(Value source, const IndexExpr &offset) {
+  Value tensor = getOperand(source);
+  std::optional<Shape> shape = findShape(tensors, tensor);
+  if (shape && getNumElements(*shape) != 0) {
+    TensorAccess access = delinearize(tensor, *shape, offset);
+    if (access.getAxes())
+      return access;
+  }
+  return getFlatAccess(b.flatten(tensor), offset);
+}
+
+void KernelLowering::evaluateOp(Walk &walk, Operation *op) {
+  LoopNest &nest = walk.nest;
+  TypeSwitch<Operation *>(op)
+      .Case([&](LoadOp load) {
+        walk.values.map(load, nest.read(getAccess(
+                                  load.getSource(),
+                                  load.getOffset().substitute(walk.point))));
+      })
+      .Case([&](IndexOp index) {
+        walk.values.map(
+            index, nest.getIndex(index.getOffset().substitute(walk.point)));
+      })
+      .Case([&](GatherOp gather) {
+        Value flat = b.flatten(getOperand(gather.getSource()));
+        walk.values.map(
+            gather.getResult(),
+            tensor::ExtractOp::create(nest.body, flat,
+                                      walk.values.lookup(gather.getOffset())));
+      })
+      .Case([&](CombineOp combine) {
+        for (OpResult result : combine->getResults())
+          walk.values.map(
+              result,
+              nest.read(getFlatAccess(
+                  getOperand(combine.getSource(), result.getResultNumber()),
+                  combine.getOffset().substitute(walk.point))));
+      })
+      .Default([&](Operation *) { nest.body.clone(*op, walk.values); });
+}
+
+Value KernelLowering::evaluate(Walk &walk, Value value) {
+  SmallVector<Value> pending = {value};
+  while (!pending.empty()) {
+    Value next = pending.back();
+    if (walk.values.contains(next)) {
+      pending.pop_back();
+    } else if (auto found = stored.find(next); found != stored.end()) {
+      walk.values.map(next,
+                      walk.nest.read(found->second.substitute(walk.point)));
+    } else {
+      size_t waiting = pending.size();
+      for (Value operand : next.getDefiningOp()->getOperands())
+        if (operand.getType().isIntOrIndexOrFloat() &&
+            !walk.values.contains(operand))
+          pending.push_back(operand);
+      if (pending.size() == waiting)
+        evaluateOp(walk, next.getDefiningOp());
+    }
+  }
+  return walk.values.lookup(value);
+}
+
+//===----------------------------------------------------------------------===//
+// Loop nests
+//===----------------------------------------------------------------------===//
+
+TensorAccess KernelLowering::materialize(Value value, const Domain &domain) {
+  Walk walk(b, domain);
+  return walk.nest.map(evaluate(walk, value));
+}
+
+/// An operand of a contraction, copied if an indexing map cannot address it.
+TensorAccess KernelLowering::getMatrix(const MatrixAccess &operand,
+                                       const Domain &domain) {
+  const IndexExpr &offset = operand.offset;
+  if (operand.indices) {
+    PerAxis<IndexExpr> point = IndexExpr::getCoordinates(domain);
+    Value source = getOperand(operand.source);
+    Value last = arith::SubIOp::create(b, tensor::DimOp::create(b, source, 0),
+                                       b.getSize(1));
+    TensorAccess indices =
+        getAccess(operand.indices,
+                  point.batch * domain[operand.free] + point[operand.free]);
+    LoopNest copy(b, domain);
+    auto &body = copy.body;
+    Value line =
+        arith::IndexCastOp::create(body, b.getIndexType(), copy.read(indices));
+    line = arith::MinSIOp::create(body, line, last);
+    line = arith::MaxSIOp::create(body, line, copy.getIndex(0));
+    Value within = copy.getIndex(offset - offset.getPart(operand.free));
+    return copy.map(tensor::ExtractOp::create(body, source, {line, within}));
+  }
+  TensorAccess access = getAccess(operand.source, offset);
+  if (access.getAxes())
+    return access;
+  LoopNest copy(b, offset.dependsOn(Axis::Batch)
+                       ? domain
+                       : without(domain, {Axis::Batch}));
+  return copy.map(copy.read(access));
+}
+
+/// What a `gpufuse.lhs` or a `gpufuse.dot` multiplies.
+TensorAccess KernelLowering::getOperandMatrix(Operation *op,
+                                              const Domain &domain) {
+  MatrixAccess operand(op);
+  TensorAccess matrix = getMatrix(operand, domain);
+  if (!operand.decode)
+    return matrix;
+  stored[operand.decode->getArgument(0)] = matrix;
+  return materialize(operand.decode->back().getOperand(0), domain);
+}
+
+/// Reduces `element` over the loops of `walk` that `kept` lacks.
+TensorAccess KernelLowering::reduce(ReduceKind kind, Walk &walk, Value element,
+                                    const Domain &kept) {
+  Type type = element.getType();
+  LoopNest fill(b, kept);
+  Value running = walk.nest.addRunningValue(
+      fill.map(createIdentity(fill.body, kind, type)));
+  return walk.nest
+      .reduce(arith::getReductionOp(getAtomicKind(kind, type), walk.nest.body,
+                                    b.getLoc(), running, element))
+      .front();
+}
+
+TensorAccess KernelLowering::reduce(ReduceKind kind, const Domain &domain,
+                                    const Domain &kept, GetElement getElement) {
+  Walk walk(b, domain);
+  return reduce(kind, walk, getElement(walk), kept);
+}
+
+void KernelLowering::lower(LhsOp op) {
+  Domain domain = getDomain(op);
+  left = getOperandMatrix(op, domain);
+  for (OpResult statistic : op.getStatistics()) {
+    Value value =
+        getDecoder(op)->back().getOperand(statistic.getResultNumber() + 1);
+    TensorAccess sum =
+        reduce(ReduceKind::Sum, domain, without(domain, {Axis::Depth}),
+               [&](Walk &walk) { return evaluate(walk, value); });
+    stored[statistic] = sum;
+  }
+}
+
+void KernelLowering::lower(DotOp op) {
+  Domain domain = getDomain(op);
+  TensorAccess right = getOperandMatrix(op, without(domain, {Axis::Row}));
+  stored[op] = reduce(ReduceKind::Sum, domain, without(domain, {Axis::Depth}),
+                      [&](Walk &walk) -> Value {
+                        auto &body = walk.nest.body;
+                        Value x = widen(body, walk.nest.read(left));
+                        Value y = widen(body, walk.nest.read(right));
+                        return arith::MulFOp::create(body, x, y);
+                      });
+}
+
+void KernelLowering::lower(ReduceOp op) {
+  // The column loop runs over groups, and the depth loop within one.
+  Domain domain = getDomain(op), loops = domain;
+  loops.depth = op.getGroup() ? Size(*op.getGroup()) : domain.column;
+  loops.column = *domain.column.divide(loops.depth);
+  Walk walk(b, loops);
+  walk.point.column = walk.point.column * loops.depth + walk.point.depth;
+  TensorAccess result =
+      reduce(op.getKind(), walk, evaluate(walk, op.getInput()),
+             without(loops, {Axis::Depth}));
+  PerAxis<IndexExpr> point = IndexExpr::getCoordinates(domain);
+  point.column = point.column.floorDiv(loops.depth);
+  stored[op] = result.substitute(point);
+}
+
+void KernelLowering::lower(FoldOp op) {
+  Domain domain = getDomain(op);
+  Walk walk(b, domain);
+  ValueRange arguments = op.getBody()->getArguments();
+  for (auto [argument, element] : llvm::zip_equal(
+           arguments.take_back(op.getElements().size()), op.getElements()))
+    walk.values.map(argument, evaluate(walk, element));
+  for (auto [argument, init] : llvm::zip(arguments, op.getInits()))
+    walk.values.map(argument, walk.nest.addRunningValue(materialize(
+                                  init, without(domain, {Axis::Column}))));
+  SmallVector<Value> next;
+  for (Value value : op.getBody()->back().getOperands())
+    next.push_back(evaluate(walk, value));
+  for (auto [result, access] :
+       llvm::zip_equal(op.getResults(), walk.nest.reduce(next)))
+    stored[result] = access;
+}
+
+void KernelLowering::lower(ShuffleOp op) {
+  Domain domain = without(getDomain(op), {Axis::Depth});
+  TensorAccess input = materialize(op.getInput(), domain);
+  auto group = static_cast<int64_t>(op.getSources().size());
+  Value sources = arith::ConstantOp::create(
+      b, b.getIndexTensorAttr(SmallVector<int64_t>(op.getSources())));
+
+  LoopNest nest(b, domain);
+  IndexExpr n = IndexExpr::get(Axis::Column, domain.column);
+  SmallVector<Value> indices;
+  for (const IndexExpr &index : input.indices) {
+    if (index != n) {
+      indices.push_back(nest.getIndex(index));
+      continue;
+    }
+    Value source = nest.read({sources, {group}, {n.mod(group)}});
+    indices.push_back(arith::AddIOp::create(
+        nest.body, nest.getIndex(n.floorDiv(group) * group), source));
+  }
+  stored[op] =
+      nest.map(tensor::ExtractOp::create(nest.body, input.tensor, indices));
+}
+
+/// The centre and the sum of an `expsum` or of `moments`.
+SmallVector<TensorAccess, 2>
+KernelLowering::lowerCentredSum(PartialOp op, const Domain &kept) {
+  Domain domain = without(getDomain(op), {Axis::Depth});
+  bool isExpSum = op.getKind() == ReduceKind::ExpSum;
+  TensorAccess first =
+      reduce(isExpSum ? ReduceKind::Max : ReduceKind::Sum, domain, kept,
+             [&](Walk &walk) { return evaluate(walk, op.getInput()); });
+
+  LoopNest nest(b, kept);
+  auto &body = nest.body;
+  Value value = nest.read(first);
+  if (isExpSum) {
+    value = arith::SelectOp::create(
+        body, math::IsInfOp::create(body, value),
+        arith::ConstantOp::create(body, b.getF32FloatAttr(0)), value);
+  } else {
+    Value count = arith::IndexCastOp::create(body, b.getI64Type(),
+                                             nest.getIndex(domain.column));
+    value = arith::DivFOp::create(
+        body, value, arith::SIToFPOp::create(body, b.getF32Type(), count));
+  }
+  TensorAccess centre = nest.map(value);
+
+  return {
+      centre, reduce(ReduceKind::Sum, domain, kept, [&](Walk &walk) -> Value {
+        Value x = evaluate(walk, op.getInput());
+        Value distance =
+            arith::SubFOp::create(walk.nest.body, x, walk.nest.read(centre));
+        if (isExpSum)
+          return math::ExpOp::create(walk.nest.body, distance);
+        return arith::MulFOp::create(walk.nest.body, distance, distance);
+      })};
+}
+
+void KernelLowering::lower(PartialOp op) {
+  Domain domain = without(getDomain(op), {Axis::Depth});
+  Domain kept =
+      op.getSpan() == Span::All
+          ? Domain{1, 1, 1, 1}
+          : without(domain,
+                    {op.getSpan() == Span::Rows ? Axis::Row : Axis::Column});
+  SmallVector<TensorAccess, 2> finished;
+  if (getNumCombinedValues(op.getKind()) == 2)
+    finished = lowerCentredSum(op, kept);
+  else
+    finished = {reduce(op.getKind(), domain, kept, [&](Walk &walk) {
+      return evaluate(walk, op.getInput());
+    })};
+  for (const TensorAccess &slots : finished)
+    tensors.replacements[kernel.getResult(op.getOutput())].push_back(
+        b.flatten(slots.tensor));
+}
+
+/// A kernel knows only how many elements it writes. That fixes one dynamic
+/// dimension, and where only kernels read the result, any split will do.
+static std::optional<Shape> inferShape(OpResult result) {
+  auto type = cast<RankedTensorType>(result.getType());
+  if (type.hasStaticShape())
+    return Shape(type.getShape());
+  for (OpOperand &use : result.getUses())
+    if (auto exit = dyn_cast<func::ReturnOp>(use.getOwner()))
+      if (auto shape =
+              getResultShape(exit.getParentOp(), use.getOperandNumber()))
+        return shape;
+  if (type.getNumDynamicDims() > 1 &&
+      !llvm::all_of(result.getUsers(), llvm::IsaPred<KernelOp>))
+    return std::nullopt;
+  Shape shape;
+  for (int64_t extent : type.getShape())
+    shape.push_back(ShapedType::isDynamic(extent) ? 1 : extent);
+  std::optional<Size> rest =
+      getNumElements(result).divide(getNumElements(shape));
+  if (!rest)
+    return std::nullopt;
+  shape[llvm::find(type.getShape(), ShapedType::kDynamic) -
+        type.getShape().begin()] = *rest;
+  return shape;
+}
+
+LogicalResult KernelLowering::lower(StoreOp op) {
+  OpResult result = kernel->getResult(op.getOutput());
+  auto type = cast<RankedTensorType>(result.getType());
+  std::optional<Shape> shape = inferShape(result);
+  if (!shape)
+    return op.emitOpError("writes ")
+           << type << ", whose dynamic dimensions cannot be told apart";
+
+  IndexExpr offset = op.getOffset();
+  // Each dimension that a linalg op writes should have a loop.
+  Shape written = *shape;
+  llvm::erase(written, Size(1));
+  TensorAccess target = delinearize(nullptr, written, offset);
+  Value tensor;
+  if (target.getAxes()) {
+    Domain loops = getDomain(op);
+    for (Axis axis : kAxes)
+      if (!offset.dependsOn(axis))
+        loops[axis] = 1;
+    Walk walk(b, loops);
+    target.tensor = b.createEmpty(written, type.getElementType());
+    tensor = walk.nest.mapInto(target, evaluate(walk, op.getValue()));
+  } else {
+    Size count = getNumElements(*shape);
+    Walk walk(b, {1, 1, count, 1});
+    walk.point = *offset.invert(walk.point.column, count);
+    tensor = walk.nest.map(evaluate(walk, op.getValue())).tensor;
+  }
+  tensor = b.reshape(tensor, type, *shape);
+  tensors.replacements[result] = {tensor};
+  tensors.shapes[tensor] = *shape;
+  return success();
+}
+
+LogicalResult KernelLowering::run() {
+  if (LhsOp lhs = kernel.getLhs())
+    lower(lhs);
+  for (SectionOp section : kernel.getSections()) {
+    for (Operation &op : *section.getBody()) {
+      b.setLoc(op.getLoc());
+      TypeSwitch<Operation *>(&op)
+          .Case<DotOp, ReduceOp, FoldOp, ShuffleOp, PartialOp>(
+              [&](auto crossing) { lower(crossing); });
+      if (auto store = dyn_cast<StoreOp>(op); store && failed(lower(store)))
+        return failure();
+    }
+  }
+  return success();
+}
+
+/// Partials have no upstream type, so they must stay between kernels.
+static LogicalResult checkPartials(KernelOp kernel) {
+  for (Value input : kernel.getInputs())
+    if (isa<PartialsType>(input.getType()) && !input.getDefiningOp<KernelOp>())
+      return kernel.emitOpError("reads partials that no kernel here writes");
+  for (Value result : kernel.getResults())
+    if (isa<PartialsType>(result.getType()) &&
+        !llvm::all_of(result.getUsers(), llvm::IsaPred<KernelOp>))
+      return kernel.emitOpError("writes partials that leave the kernels");
+  return success();
+}
+
+LogicalResult gpufuse::lowerToLinalg(func::FuncOp function) {
+  SmallVector<KernelOp> kernels;
+  function.walk([&](KernelOp kernel) { kernels.push_back(kernel); });
+  if (kernels.empty())
+    return success();
+
+  Tensors tensors;
+  for (BlockArgument argument : function.getArguments())
+    if (auto shape = getArgumentShape(function, argument.getArgNumber()))
+      tensors.shapes[argument] = *shape;
+  for (KernelOp kernel : kernels)
+    if (failed(checkPartials(kernel)) ||
+        failed(KernelLowering(kernel, tensors).run()))
+      return failure();
+
+  for (KernelOp kernel : llvm::reverse(kernels)) {
+    for (Value result : kernel.getResults())
+      if (!isa<PartialsType>(result.getType()))
+        result.replaceAllUsesWith(tensors.replacements[result].front());
+    kernel.erase();
+  }
+  return success();
+}

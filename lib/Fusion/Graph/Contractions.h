@@ -1,0 +1,27 @@
+//===- Contractions.h - Laying a sum of products out as a GEMM --*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_GRAPH_CONTRACTIONS_H
+#define GPUFUSE_LIB_FUSION_GRAPH_CONTRACTIONS_H
+
+#include "Graph/Graph.h"
+
+namespace gpufuse::fusion {
+
+/// Turns `node`, a reduction that sums `product` over loops of the extents
+/// `reduced`, into a contraction if tensor cores can run it. The IR multiplies
+/// in `productType`. An operand that no main loop can address gets a node of
+/// its own, which holds it as a plain matrix.
+void makeContraction(Graph &graph, Node &node, const Scalar *product,
+                     Type productType, ArrayRef<Size> reduced);
+
+/// A Read of `element`, a function of b, `free` and k, as a matrix of `type`.
+const Scalar *getMatrix(Graph &graph, const Scalar *element, Axis free,
+                        const Domain &domain, Type type, Operation *source);
+
+/// Exchanges the operands of each GEMM whose result is only used transposed,
+/// so that its epilogue runs along contiguous rows.
+void orientContractions(Graph &graph);
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_GRAPH_CONTRACTIONS_H

@@ -1,0 +1,154 @@
+//===- Graph.h - A function as tensors defined element-wise -----*- C++ -*-===//
+//
+// Each node is a tensor, and says what its element at the offset `m` is. Views
+// and widening casts are folded into the offsets of their readers as the graph
+// is built, so every spelling of a layer gives the same few nodes.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_LIB_FUSION_GRAPH_GRAPH_H
+#define GPUFUSE_LIB_FUSION_GRAPH_GRAPH_H
+
+#include "Graph/Scalar.h"
+#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/Shapes.h"
+
+namespace gpufuse::fusion {
+
+struct Node {
+  enum class Kind : uint8_t {
+    /// `value`: an argument, a constant or a result of a foreign op.
+    Input,
+    /// `body`, a function of the offset `m`.
+    Pointwise,
+    /// `body`, a Reduce or a member of a Fold. The offset is `m`, and `n` runs
+    /// over what is reduced.
+    Reduction,
+    /// The product of `lhs` at (b, m, k) and `rhs` at (b, n, k), which are
+    /// Reads. `placement` gives its offset at (b, m, n).
+    Contraction,
+    /// `source` stays as it is. It is no tensor, and orders the ones around it.
+    Foreign,
+  };
+
+  Kind kind;
+  /// What its elements are in memory.
+  Type elementType;
+  Shape shape;
+  /// The op that it came from, if any.
+  Operation *source = nullptr;
+
+  Value value;
+  /// For an input, the value of every element if they are all the same.
+  const Scalar *body = nullptr;
+  /// The extents of the coordinates that `body`, `lhs` and `rhs` use.
+  Domain domain = {1, 1, 1, 1};
+  const Scalar *lhs = nullptr, *rhs = nullptr;
+  IndexExpr placement;
+  /// For an input or a foreign op, the nodes that must be in memory first.
+  SmallVector<NodeId, 0> after;
+
+  /// For a contraction whose row scale has moved to its epilogue, the Reads at
+  /// (b, m) of the reductions that the scale needs.
+  SmallVector<const Scalar *, 0> statistics;
+  /// Whether this is one of those reductions.
+  bool scalesLaterGemm = false;
+  /// Whether it has gained a rounding to `elementType` that the IR only
+  /// implies. That of a pointwise node ends its body.
+  bool isRounded = false;
+  /// Whether it is arithmetic whose last bits matter to a reader.
+  bool isWatched = false;
+  /// Whether it may not float.
+  bool needsHome = false;
+  /// Why a rewrite of the graph left this node alone, for `explain`.
+  StringRef remark;
+
+  bool is(Kind other) const { return kind == other; }
+  Size getCount() const { return getNumElements(shape); }
+  /// The offset `m` of its own elements.
+  IndexExpr getOwnOffset() const {
+    return IndexExpr::get(Axis::Row, getCount());
+  }
+  /// Whether it only rearranges or widens another node.
+  bool isView() const {
+    return is(Kind::Pointwise) && body->is(Scalar::Kind::Read);
+  }
+  /// Calls `visit` on each Read and Gather.
+  void forEachRead(function_ref<void(const Scalar *)> visit) const;
+  /// The nodes that it needs, each once.
+  SmallVector<NodeId> getInputs() const;
+};
+
+/// The number of digits in an offset, nested ones included. Each reshape that
+/// cuts across digits can double it, so an offset with more than
+/// `kMaxOffsetDigits` is not folded any further.
+unsigned countDigits(const IndexExpr &offset);
+inline constexpr unsigned kMaxOffsetDigits = 24;
+
+/// A use of a tensor by a foreign op or by the function's return.
+struct Export {
+  NodeId node;
+  OpOperand *use;
+};
+
+/// A value: a copy can be rewritten without disturbing the original.
+class Graph {
+public:
+  Graph(ScalarPool &pool, Numerics numerics, bool keepsF64)
+      : pool(pool), numerics(numerics), keepsF64(keepsF64) {}
+
+  Node &operator[](NodeId id) { return nodes[id]; }
+  const Node &operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return nodes.size(); }
+  NodeId add(Node node);
+  NodeId addPointwise(const Scalar *body, Type elementType, Shape shape,
+                      Operation *source);
+
+  /// The type that values of `type` are computed in.
+  Type getComputeType(Type type) const;
+  /// The type that an intermediate tensor of `type` has in memory.
+  Type getStorageType(Type type) const;
+  /// Rounds the result of an arithmetic op, where the numerics ask for it.
+  const Scalar *roundIfStrict(const Scalar *value, Type type) const {
+    return numerics == Numerics::Strict ? pool.round(value, type) : value;
+  }
+
+  /// The same for a value that is the result of a contraction or a reduction.
+  const Scalar *roundResult(const Scalar *value, const Node &node) const {
+    return node.isRounded ? pool.round(value, node.elementType)
+                          : roundIfStrict(value, node.elementType);
+  }
+
+  /// The element `offset` of a node. It looks through a view.
+  const Scalar *read(NodeId id, const IndexExpr &offset) const;
+  /// What `read` finds in memory.
+  const Scalar *load(const Scalar *read) const;
+  /// The body of a pointwise node at the offset of `read`.
+  const Scalar *expand(const Scalar *read) const;
+
+  /// The nodes that an export or a foreign op needs, each after its inputs.
+  std::vector<NodeId> getLiveNodes() const;
+  /// For each node, those of `live` that read it.
+  std::vector<SmallVector<NodeId, 2>> getReaders(ArrayRef<NodeId> live) const;
+  /// For each node, whether it is of that kind or is computed from such a node
+  /// by pointwise ones.
+  std::vector<bool> findFollowers(Node::Kind kind) const;
+  /// For each node, whether anything but reductions needs it at its full size,
+  /// be it through pointwise nodes.
+  std::vector<bool> findUsedWhole() const;
+  /// A contraction's sizes and type, such as "128x64x256 bf16".
+  std::string describeGemm(NodeId id) const;
+
+  ScalarPool &pool;
+  const Numerics numerics;
+  std::vector<Export> exports;
+
+private:
+  const bool keepsF64;
+  /// A deque, so that a reference survives the adding of nodes.
+  std::deque<Node> nodes;
+};
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_GRAPH_GRAPH_H

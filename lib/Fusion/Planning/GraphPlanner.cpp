@@ -1,0 +1,313 @@
+//===- GraphPlanner.cpp - One plan, in one pass over the graph ------------===//
+
+#include "Planning/GraphPlanner.h"
+
+#include "Planning/Joiner.h"
+#include "Planning/OneValue.h"
+#include "Planning/Prologue.h"
+#include "Rewrites/Rewrites.h"
+
+#include <set>
+
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+using Kind = Scalar::Kind;
+
+/// A floating node is stored once a chain of this many ops leads to it, or once
+/// one of its elements needs this many elements of floating nodes at different
+/// offsets, as repeated stencils do, or if it has this many operands itself, as
+/// a long concatenation does.
+constexpr unsigned kMaxFloatingOps = 400, kMaxFanOut = 32, kMaxOperands = 48;
+constexpr size_t kMaxAnchors = 4, kMaxSections = 4;
+/// Each tile of columns repeats a prologue, which suits only a short GEMM.
+constexpr int64_t kMaxRowsForPrologue = 128;
+
+namespace {
+/// What lies behind a node, back to the nodes that do not float.
+struct Ancestry {
+  /// Reads, at the node's own coordinates, of homes in its last kernel.
+  SmallVector<const Scalar *, 2> anchors;
+  /// Of the offsets at which it reads in the end, the one with most digits.
+  IndexExpr longest;
+  unsigned ops = 0, fanOut = 0;
+};
+
+class GraphPlanner {
+public:
+  GraphPlanner(GraphPlan &plan, Decisions &decisions, bool fusesGemms)
+      : plan(plan), graph(plan.graph), decisions(decisions),
+        joiner(plan, decisions, fusesGemms), fusesGemms(fusesGemms),
+        ancestries(graph.size()) {}
+
+  void run();
+
+private:
+  bool floats(NodeId id) const {
+    return !plan.nodes[id].home && !graph[id].is(Node::Kind::Input);
+  }
+  void survey(NodeId id);
+  void visit(NodeId id);
+  void visitForeign(NodeId id);
+  void visitGemms(ArrayRef<NodeId> gemms);
+  void addGemmKernel(ArrayRef<NodeId> gemms);
+  void materialize(NodeId id, StringRef reason = {});
+  /// The Matrix of an operand that is multiplied as it lies in memory.
+  const Scalar *load(const Scalar *read);
+
+  GraphPlan &plan;
+  Graph &graph;
+  Decisions &decisions;
+  Joiner joiner;
+  bool fusesGemms;
+  std::vector<Ancestry> ancestries;
+};
+} // namespace
+
+/// Finds a node's last kernel and its ancestry, from its inputs as they stand.
+void GraphPlanner::survey(NodeId id) {
+  KernelId &after = plan.nodes[id].after;
+  Ancestry &ancestry = ancestries[id] = {};
+  SmallVector<const Scalar *> reads;
+  unsigned ownOps = 1;
+  forEachScalar(graph[id].body, [&](const Scalar *scalar) {
+    ownOps += scalar->is(Kind::Op);
+    if (scalar->is(Kind::Read))
+      reads.push_back(scalar);
+    if (scalar->is(Kind::Read) || scalar->is(Kind::Gather))
+      after = std::max(after, plan.nodes[scalar->node].after);
+  });
+
+  auto addAnchor = [&](const Scalar *anchor) {
+    if (ancestry.anchors.size() < kMaxAnchors &&
+        !llvm::is_contained(ancestry.anchors, anchor))
+      ancestry.anchors.push_back(anchor);
+  };
+  // Those that it reads itself come first.
+  for (const Scalar *read : reads)
+    if (plan.nodes[read->node].home && plan.nodes[read->node].after == after)
+      addAnchor(read);
+  std::map<IndexExpr, unsigned> fanOuts;
+  for (const Scalar *read : reads) {
+    bool isFolded = floats(read->node) && !plan.nodes[read->node].finish;
+    const Ancestry &input = ancestries[read->node];
+    IndexExpr offset = isFolded
+                           ? input.longest.substitute({.row = read->offset})
+                           : read->offset;
+    if (countDigits(offset) > countDigits(ancestry.longest))
+      ancestry.longest = std::move(offset);
+    if (!isFolded)
+      continue;
+    ancestry.ops = std::max(ancestry.ops, input.ops);
+    fanOuts[read->offset] = std::max(fanOuts[read->offset], input.fanOut);
+    for (const Scalar *anchor : input.anchors)
+      if (plan.nodes[anchor->node].after == after)
+        addAnchor(graph.pool.bind(anchor, {.row = read->offset}));
+  }
+  ancestry.ops += ownOps;
+  for (auto &[offset, fanOut] : fanOuts)
+    ancestry.fanOut += fanOut;
+  ancestry.fanOut = std::max(ancestry.fanOut, 1u);
+}
+
+void GraphPlanner::materialize(NodeId id, StringRef reason) {
+  if (!floats(id))
+    return;
+  const Node &node = graph[id];
+  NodePlan &state = plan.nodes[id];
+  if (node.isView() && floats(node.body->node)) {
+    NodeId base = node.body->node;
+    if (plan.nodes[base].spareHome ||
+        (node.body->offset == node.getOwnOffset() &&
+         graph[base].getCount() == node.getCount() &&
+         graph[base].elementType == node.elementType))
+      materialize(base, reason);
+  }
+  if (state.spareHome)
+    return plan.setHome(id, *state.spareHome);
+  if (!state.finish) {
+    survey(id);
+    if (joiner.join(id, ancestries[id].anchors))
+      return;
+  }
+  if (state.refusal.empty())
+    state.refusal = reason;
+  joiner.addPlainKernel(id);
+}
+
+void GraphPlanner::visit(NodeId id) {
+  const Node &node = graph[id];
+  if (node.is(Node::Kind::Input)) {
+    for (NodeId producer : node.after)
+      plan.nodes[id].after = plan.nodes[producer].after;
+    return;
+  }
+  node.forEachRead([&](const Scalar *read) {
+    if (read->is(Kind::Gather))
+      materialize(read->node, "a gather reads it from memory");
+  });
+  survey(id);
+
+  // A value of the row is cheap, so it waits to see who needs it.
+  Ancestry &ancestry = ancestries[id];
+  SmallVector<const Scalar *> anchors;
+  for (const Scalar *anchor : ancestry.anchors)
+    if (node.is(Node::Kind::Reduction) ||
+        node.getCount() ==
+            countPoints(
+                plan.sections[plan.nodes[anchor->node].home->section].domain))
+      anchors.push_back(anchor);
+  if (joiner.join(id, anchors))
+    return;
+  if (node.is(Node::Kind::Reduction))
+    return joiner.addPlainKernel(id);
+  if (node.needsHome)
+    return materialize(id, "its last bits matter, so it is computed only once");
+  if (ancestry.ops > kMaxFloatingOps || ancestry.fanOut > kMaxFanOut ||
+      node.getInputs().size() > kMaxOperands ||
+      countDigits(ancestry.longest) > kMaxOffsetDigits)
+    materialize(id,
+                "it ends a chain too long to compute again where it is used");
+}
+
+void GraphPlanner::visitForeign(NodeId id) {
+  for (NodeId input : graph[id].after)
+    if (graph[input].is(Node::Kind::Pointwise) && graph[input].getCount() != 0)
+      materialize(input);
+  plan.nodes[id].after = plan.addKernel({.foreign = graph[id].source});
+}
+
+const Scalar *GraphPlanner::load(const Scalar *read) {
+  materialize(read->node, "it is an operand of a GEMM, which reads it from "
+                          "memory, and no earlier kernel can write it");
+  return graph.pool.getMatrix(graph.load(read));
+}
+
+void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
+  const Node &first = graph[gemms.front()];
+  Size rows = first.domain.batch * first.domain.row;
+  std::optional<Kernel> kernel = matchPrologue(plan, first);
+  if (!kernel ||
+      !decisions.chooses({Subject::RowStatistics, graph.describeGemm(gemms[0])},
+                         Option::InMainLoop, Option::Apart,
+                         rows.isStatic() &&
+                             rows.getFactor() <= kMaxRowsForPrologue))
+    kernel = Kernel{.lhs = load(first.lhs)};
+  SmallVector<const Scalar *> weights;
+  for (NodeId id : gemms)
+    weights.push_back(load(graph[id].rhs));
+
+  KernelId position = plan.addKernel(*kernel);
+  for (auto [id, weight] : llvm::zip(gemms, weights)) {
+    const Node &node = graph[id];
+    SectionId added = plan.addSection(position, node.domain);
+    Section &section = plan.sections[added];
+    section.gemm = id;
+    section.demand.accumulators = 1;
+    section.dot = graph.pool.getDot(weight);
+    for (auto [read, value] : llvm::zip(first.statistics, kernel->statistics))
+      section.values[read] = value;
+    plan.setHome(id,
+                 {added, node.placement, graph.roundResult(section.dot, node)});
+    plan.nodes[id].refusal = node.remark;
+    if (gemms.size() > 1)
+      plan.nodes[id].strategy = "it shares the kernel's left operand";
+  }
+}
+
+void GraphPlanner::visitGemms(ArrayRef<NodeId> gemms) {
+  while (!gemms.empty()) {
+    ArrayRef<NodeId> group = gemms.take_front(fusesGemms ? kMaxSections : 1);
+    gemms = gemms.drop_front(group.size());
+    std::string sizes = graph.describeGemm(group.front());
+    for (NodeId other : group.drop_front())
+      sizes += " and N " + graph[other].domain.column.str();
+    if (group.size() == 1 || decisions.chooses({Subject::LeftOperand, sizes},
+                                               Option::Shared, Option::Apart)) {
+      addGemmKernel(group);
+      continue;
+    }
+    for (NodeId id : group) {
+      addGemmKernel(id);
+      if (id != group.front())
+        plan.nodes[id].refusal = kKeptApart;
+    }
+  }
+}
+
+void GraphPlanner::run() {
+  std::vector<NodeId> order = graph.getLiveNodes();
+  std::vector<unsigned> rank(graph.size()), waitingFor(graph.size());
+  std::vector<SmallVector<NodeId, 2>> readers = graph.getReaders(order);
+  for (auto [position, id] : llvm::enumerate(order)) {
+    rank[id] = position;
+    for (NodeId reader : readers[id])
+      ++waitingFor[reader];
+  }
+
+  // Ready nodes by (whether it starts a kernel, rank), and the ready GEMMs by
+  // their left operand.
+  std::set<std::pair<bool, unsigned>> ready;
+  using Operand = std::tuple<const Scalar *, Size, Size, Size>;
+  std::map<Operand, std::set<unsigned>> readyGemms;
+  auto getOperand = [&](NodeId id) {
+    const Domain &domain = graph[id].domain;
+    return Operand(graph[id].lhs, domain.batch, domain.row, domain.depth);
+  };
+  auto release = [&](NodeId id) {
+    bool isGemm = graph[id].is(Node::Kind::Contraction);
+    ready.emplace(isGemm || graph[id].is(Node::Kind::Foreign), rank[id]);
+    if (isGemm)
+      readyGemms[getOperand(id)].insert(rank[id]);
+  };
+  for (NodeId id : order)
+    if (waitingFor[id] == 0)
+      release(id);
+
+  while (!ready.empty()) {
+    NodeId next = order[ready.extract(ready.begin()).value().second];
+    SmallVector<NodeId> visited = {next};
+    if (graph[next].is(Node::Kind::Contraction)) {
+      visited.clear();
+      for (unsigned position :
+           std::exchange(readyGemms[getOperand(next)], {})) {
+        visited.push_back(order[position]);
+        ready.erase({true, position});
+      }
+      visitGemms(visited);
+    } else if (graph[next].is(Node::Kind::Foreign)) {
+      visitForeign(next);
+    } else {
+      visit(next);
+    }
+    for (NodeId id : visited)
+      for (NodeId reader : readers[id])
+        if (--waitingFor[reader] == 0)
+          release(reader);
+  }
+
+  // The kernel of a large result often computes the small ones on its way.
+  std::multimap<Size, NodeId, std::greater<>> results;
+  for (const Export &exported : graph.exports)
+    if (Size count = graph[exported.node].getCount(); count != 0)
+      results.emplace(count, exported.node);
+  for (auto [count, id] : results)
+    materialize(id);
+}
+
+GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
+                           Decisions &decisions) {
+  bool fusesGemms = options.goal != FusionGoal::None;
+  if (fusesGemms) {
+    splitColumns(graph, decisions);
+    deferRowScales(graph, decisions);
+  }
+  if (!options.matchesFirstRelease)
+    pinTensors(graph);
+  // Each round pins more, and the second is nearly always the last.
+  while (true) {
+    GraphPlan plan(graph, *options.gpu);
+    GraphPlanner(plan, decisions, fusesGemms).run();
+    if (options.matchesFirstRelease || !pinTensors(graph, plan))
+      return plan;
+  }
+}

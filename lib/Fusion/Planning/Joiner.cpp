@@ -1,0 +1,245 @@
+//===- Joiner.cpp - Adding one node to a kernel ---------------------------===//
+
+#include "Planning/Joiner.h"
+
+#include "Planning/Alignment.h"
+#include "Planning/Partials.h"
+
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+using Kind = Scalar::Kind;
+
+constexpr StringRef kNeedsPartials =
+    "it needs a reduction over many tiles, which ends only with their kernel";
+
+LogicalResult Joiner::refuse(NodeId id, StringRef reason) {
+  if (NodePlan &state = plan.nodes[id]; state.refusal.empty()) {
+    state.refusal = reason;
+    state.refusedBy = state.after;
+  }
+  return failure();
+}
+
+std::optional<Option> Joiner::decide(Subject subject, const Section &section,
+                                     SmallVector<Option> options) {
+  // A product that is only reduced is never stored. It can be far larger than
+  // any tensor of the program, and the cost model does not price memory.
+  if (isUsedWhole[*section.gemm])
+    options.push_back(Option::Apart);
+  Option taken =
+      decisions.decide({subject, graph.describeGemm(*section.gemm)}, options);
+  return taken == Option::Apart ? std::nullopt : std::optional(taken);
+}
+
+void Joiner::setHome(NodeId id, Home home) {
+  if (graph[id].is(Node::Kind::Reduction))
+    home.value = graph.roundResult(home.value, graph[id]);
+  plan.setHome(id, std::move(home));
+}
+
+bool Joiner::join(NodeId id, ArrayRef<const Scalar *> anchors) {
+  for (const Scalar *anchor : anchors) {
+    SectionId section = plan.resolve(plan.nodes[anchor->node].home->section);
+    auto coordinates = align(plan, graph[id], anchor);
+    if (coordinates && succeeded(joinSection(id, section, *coordinates))) {
+      plan.nodes[id].refusal = {};
+      return true;
+    }
+  }
+  if (!anchors.empty())
+    (void)refuse(
+        id, "its elements do not line up with those of the kernel before it");
+  return false;
+}
+
+LogicalResult Joiner::joinSection(NodeId id, SectionId section,
+                                  const PerAxis<IndexExpr> &coordinates) {
+  const Node &node = graph[id];
+  const Section &here = plan.sections[section];
+
+  bool isBareResult = node.isView() && node.body->node == here.gemm &&
+                      node.body->offset == node.getOwnOffset();
+  if (here.gemm && !isBareResult) {
+    if (!fusesEpilogues)
+      return refuse(id, "fusion into GEMMs is turned off");
+    if (!decide(Subject::Epilogue, here, {Option::Fused}))
+      return refuse(id, kKeptApart);
+  }
+
+  Evaluator evaluator(plan, section);
+  const Scalar *value = evaluator.evaluate(node.body, coordinates);
+  if (!value || !evaluator.fits())
+    return refuse(id, evaluator.getRefusal());
+  if (std::optional<unsigned> merged = evaluator.getMergedAccumulators();
+      merged > 2u && !decide(merged == 3u ? Subject::ThreeAccumulators
+                                          : Subject::FourAccumulators,
+                             here, {Option::Merged}))
+    return refuse(id, kKeptApart);
+
+  if (node.is(Node::Kind::Reduction))
+    return joinReduction(id, section, coordinates, value, evaluator);
+  if (value->lastCombined == here.kernel)
+    return refuse(id, kNeedsPartials);
+  if (value->varies.column && here.domain.column != 1 &&
+      !coordinates.row.dependsOn(Axis::Column))
+    return refuse(id, "it picks one column out of each row");
+  evaluator.commit(section);
+  setHome(id, {section, coordinates.row, value});
+  return success();
+}
+
+LogicalResult Joiner::leavePartials(NodeId id, SectionId section,
+                                    const IndexExpr &placement,
+                                    const Scalar *value, Span span,
+                                    Evaluator &evaluator) {
+  const Node &node = graph[id];
+  std::optional<PerAxis<IndexExpr>> point =
+      placement.invert(node.getOwnOffset(), node.getCount());
+  const Scalar *finished =
+      point ? addPartials(plan, id, section, value, span) : nullptr;
+  if (!finished)
+    return refuse(id, kNeedsPartials);
+  evaluator.commit(section);
+  NodePlan &state = plan.nodes[id];
+  state.finish = graph.roundResult(graph.pool.bind(finished, *point), node);
+  state.after = plan.sections[section].kernel;
+  state.strategy = "each tile leaves a partial, and the reader combines them";
+  return success();
+}
+
+LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
+                                    const PerAxis<IndexExpr> &coordinates,
+                                    const Scalar *value, Evaluator &evaluator) {
+  const Node &node = graph[id];
+  const Section &here = plan.sections[section];
+  const IndexExpr &kept = coordinates.row, &reduced = coordinates.column;
+  IndexExpr n = IndexExpr::get(Axis::Column, here.domain.column);
+  if (countPoints(node.domain) != countPoints(here.domain))
+    return refuse(id, "it reduces the results of another reduction");
+  bool isAlongRow =
+      !reduced.dependsOn(Axis::Batch) && !reduced.dependsOn(Axis::Row);
+  bool spansRow = isAlongRow && !kept.dependsOn(Axis::Column);
+
+  if (!here.gemm) {
+    if (!spansRow || (!value->is(Kind::Reduce) && reduced != n))
+      return refuse(id,
+                    "it reduces along another axis than its input's kernel");
+    evaluator.commit(section);
+    setHome(id, {section, kept, value});
+    return success();
+  }
+  if (!value->is(Kind::Reduce) || !value->type.isF32())
+    return refuse(id,
+                  "an epilogue reduces only f32, by sum, product, max or min");
+
+  if (!isAlongRow) {
+    bool spansRows = !reduced.dependsOn(Axis::Batch) &&
+                     !reduced.dependsOn(Axis::Column) &&
+                     !kept.dependsOn(Axis::Row);
+    if (!spansRows && node.getCount() != 1)
+      return refuse(id, "it reduces neither along rows nor along columns");
+    if (!decide(Subject::ColumnReduction, here, {Option::Partials}))
+      return refuse(id, kKeptApart);
+    return leavePartials(id, section, kept, value,
+                         spansRows ? Span::Rows : Span::All, evaluator);
+  }
+
+  const Scalar *inTile = value;
+  TileDemand demand = {.reducesRow = spansRow};
+  if (!spansRow) {
+    Size group = node.domain.column;
+    if (!group.isStatic() ||
+        kept != kept.substitute({IndexExpr::get(Axis::Batch, here.domain.batch),
+                                 IndexExpr::get(Axis::Row, here.domain.row),
+                                 n.floorDiv(group) * group}))
+      return refuse(id, "the columns that it reduces are not adjacent");
+    demand.group = group.getFactor();
+    inTile = graph.pool.getReduce(value->getReduceKind(), value->operands[0],
+                                  demand.group);
+  }
+
+  SmallVector<Option> options;
+  if (value->lastCombined != here.kernel && evaluator.fits(demand))
+    options.push_back(Option::InPlace);
+  if (spansRow)
+    options.insert(node.scalesLaterGemm ? options.begin() : options.end(),
+                   Option::Partials);
+  if (options.empty())
+    return refuse(id, value->lastCombined == here.kernel
+                          ? kNeedsPartials
+                          : evaluator.getRefusal());
+  std::optional<Option> strategy =
+      decide(node.scalesLaterGemm ? Subject::DeferredRowScale
+             : spansRow           ? Subject::RowReduction
+                                  : Subject::GroupReduction,
+             here, options);
+  if (!strategy)
+    return refuse(id, kKeptApart);
+  if (*strategy == Option::Partials)
+    return leavePartials(id, section, kept, value, Span::Columns, evaluator);
+  evaluator.commit(section, demand);
+  setHome(id, {section, kept, inTile});
+  plan.nodes[id].strategy = spansRow ? "a tile, or a cluster, spans the row"
+                                     : "a tile spans each group of columns";
+  return success();
+}
+
+/// Rows and columns for a tensor, with its last dimension as the columns.
+static Domain getMatrixDomain(ArrayRef<Size> shape) {
+  for (Size extent : llvm::reverse(shape))
+    if (extent != 1)
+      return {1, *getNumElements(shape).divide(extent), extent, 1};
+  return {1, 1, 1, 1};
+}
+
+void Joiner::addPlainKernel(NodeId id) {
+  const Node &node = graph[id];
+  NodePlan &state = plan.nodes[id];
+  bool isReduction = node.is(Node::Kind::Reduction) && !state.finish;
+  Domain domain = isReduction ? node.domain : getMatrixDomain(node.shape);
+  PerAxis<IndexExpr> coordinates = IndexExpr::getCoordinates(domain);
+  if (!isReduction)
+    coordinates = {.row = coordinates.row * domain.column + coordinates.column};
+
+  Evaluator evaluator(plan);
+  const Scalar *value = state.finish
+                            ? graph.pool.bind(state.finish, coordinates)
+                            : evaluator.evaluate(node.body, coordinates);
+
+  // Sharing pays for data as large as the domain, and for the partials of one
+  // kernel, whose finishing is all launch cost.
+  SmallVector<const Scalar *> shared;
+  forEachScalar(value, [&](const Scalar *leaf) {
+    if (leaf->is(Kind::Combine))
+      shared.push_back(graph.pool.getCombine(leaf->getWriter(), 0, 0));
+    else if (leaf->is(Kind::Load) && leaf->varies.row == (domain.row != 1) &&
+             leaf->varies.column == (domain.column != 1))
+      shared.push_back(leaf);
+  });
+  std::optional<SectionId> section;
+  for (const Scalar *leaf : shared) {
+    auto found = lastReader.find(leaf);
+    if (section || found == lastReader.end())
+      continue;
+    const Section &other = plan.sections[found->second];
+    if (other.domain != domain || other.kernel < state.after)
+      continue;
+    Evaluator joint(plan, found->second);
+    const Scalar *there =
+        state.finish ? value : joint.evaluate(node.body, coordinates);
+    if (there && joint.fits()) {
+      section = found->second;
+      value = there;
+      joint.commit(*section);
+    }
+  }
+  if (!section) {
+    if (value->lastCombined >= 0)
+      (void)refuse(id, kNeedsPartials);
+    section = plan.addSection(plan.addKernel(), domain);
+    evaluator.commit(*section);
+  }
+  for (const Scalar *leaf : shared)
+    lastReader[leaf] = *section;
+  setHome(id, {*section, coordinates.row, value});
+}

@@ -1,0 +1,35 @@
+//===- OneValue.h - One tensor has one value --------------------*- C++ -*-===//
+//
+// A kernel skips the rounding of a narrow tensor, and a floating tensor is
+// computed afresh wherever it is needed. Either can give one tensor two values,
+// and then y == max(y) holds nowhere, or a softmax does not sum to 1. So:
+//
+//   - a tensor that is stored is rounded for all its readers,
+//   - so is one that a comparison or a step such as floor looks at, and
+//   - one that those, or a maximum, look at is computed only once.
+//
+// They look through the ops that round nothing, such as abs, select and max.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_LIB_FUSION_PLANNING_ONEVALUE_H
+#define GPUFUSE_LIB_FUSION_PLANNING_ONEVALUE_H
+
+#include "Planning/GraphPlan.h"
+
+namespace gpufuse::fusion {
+
+/// Whether the least change to an operand can make the op's result jump.
+bool isStep(StringRef name, ArrayRef<const Scalar *> operands,
+            Attribute predicate);
+
+/// Pins the nodes that need it under any plan.
+void pinTensors(Graph &graph);
+
+/// Pins the nodes of `graph` that `plan`, which was made from it, may give two
+/// values. Returns whether there were any.
+bool pinTensors(Graph &graph, const GraphPlan &plan);
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_PLANNING_ONEVALUE_H

@@ -1,0 +1,26 @@
+//===- Rewrites.h - Algebra that lets more ops fuse -------------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_REWRITES_REWRITES_H
+#define GPUFUSE_LIB_FUSION_REWRITES_REWRITES_H
+
+#include "Decisions.h"
+#include "Graph/Graph.h"
+
+namespace gpufuse::fusion {
+
+/// Splits a GEMM whose result is only used in disjoint sets of columns into one
+/// GEMM for each, over a view of the same weight. Packed gate and up weights,
+/// or Q, K and V, then look like separate ones.
+void splitColumns(Graph &graph, Decisions &decisions);
+
+/// Rewrites (x * r[m] * g[k]) W as ((x * g[k]) W) * r[m] where `r` comes from a
+/// reduction, so that the operand can be written before `r` is known.
+void deferRowScales(Graph &graph, Decisions &decisions);
+
+/// Rewrites x[m, label[m]], where `x` comes from a GEMM, as a masked sum along
+/// the row, which an epilogue can take without storing `x`.
+void reduceRowGathers(Graph &graph);
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_REWRITES_REWRITES_H

@@ -1,0 +1,102 @@
+//===- Model.cpp - Rules, plan and costs of the multistage loop -----------===//
+//
+// All threads copy with cp.async and multiply with mma.sync, one tile a block.
+// It runs on every target, and takes operands of any alignment.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GemmRules.h"
+
+using namespace gpufuse;
+
+namespace {
+struct MultistageLoop : MainLoop {
+  MultistageLoop() : MainLoop({.isFallback = true}) {}
+
+  const char *findObstacle(const KernelSummary &kernel, Arch) const override {
+    return findDecodingObstacle(kernel);
+  }
+
+  const char *checkKnobs(const KernelConfig &config,
+                         int depthBytes) const override {
+    if (config.swap || config.prefetch || config.clusterM > 1)
+      return "swap, prefetch and cluster_m need a wgmma schedule";
+    if (depthBytes != 64 && depthBytes != 128)
+      return "the multistage loop needs a tile_k of 64 or 128 bytes";
+    if (config.warps != 4 && config.warps != 8 && config.warps != 16)
+      return "the multistage loop takes 4, 8 or 16 warps";
+    if (config.warpsN < 1 || config.warps % config.warpsN)
+      return "warps_n must divide warps";
+    if (config.tileM % (16 * config.warps / config.warpsN))
+      return "each warp needs a multiple of 16 rows";
+    return nullptr;
+  }
+
+  void planBlock(const KernelSummary &kernel, const KernelConfig &config,
+                 GemmPlan &plan) const override {
+    plan.threads = plan.teamThreads = config.warps * kWarpSize;
+    plan.layout = {config.tileM, config.warps / config.warpsN, config.warpsN};
+    // Every fragment of the left operand and a few of the right. Splitting or
+    // widening them takes several copies.
+    int bits = getBitWidth(kernel.lhs.type);
+    int copies = bits == 16 || (bits == 32 && kernel.tf32) ? 1 : 3;
+    plan.loopRegisters = 32 + getPrologueRegisters(kernel) +
+                         4 * (plan.layout.getFragsM() + 2) * copies;
+    plan.safeLoopRegisters = plan.loopRegisters + 24;
+  }
+
+  LoopCandidates getCandidates(bool isWide) const override {
+    // Blocks of four warps share an SM whenever they fit.
+    return {.depthBytes = {64, 128},
+            .warps = {4, 8},
+            .warpsN = {1, 2, 4, 8},
+            .mostStages = isWide ? 6 : 4,
+            .stageCounts = isWide ? 4 : 2,
+            .warpsToShareSm = 8};
+  }
+
+  bool isWorthwhile(const KernelSummary &kernel, const KernelConfig &config,
+                    const Pruning &pruning) const override {
+    int tileM = config.tileM, tileN = config.tileN;
+    if (pruning.mayPrune(&KernelConfig::tileM) &&
+        (tileM == 192 || (tileM < 64 && kernel.rows > 4 * tileM)))
+      return false;
+    if (pruning.isConstrained)
+      return true;
+    if (pruning.mayPrune(&KernelConfig::tileN) && !pruning.isWide &&
+        tileN > 32 && tileN % 32)
+      return false;
+    if (!pruning.mayPrune(&KernelConfig::warpsN) ||
+        !pruning.mayPrune(&KernelConfig::warps))
+      return true;
+    // A square share loads the fewest fragments for its products.
+    int rows = tileM * config.warpsN / config.warps;
+    int columns = tileN / config.warpsN, skew = pruning.isWide ? 4 : 2;
+    return rows <= skew * columns && columns <= (rows == 16 ? 4 : skew) * rows;
+  }
+
+  ProductCost countProducts(const KernelSummary &kernel,
+                            const KernelConfig &config, const Gpu &gpu,
+                            double flops) const override {
+    double warpsN = config.warpsN, width = getBitWidth(kernel.lhs.type) / 8.0;
+    double fragments =
+        (config.tileM * warpsN + config.tileN * config.warps / warpsN) *
+        config.tileK;
+    bool splitsF32 = width == 4 && !kernel.tf32;
+    bool widensFp8 = width == 1 && !gpu.getArchInfo().hasFp8;
+    double conversions = splitsF32 ? 3 : widensFp8 ? 1 : 0;
+    // An mma takes 16 x 8 x 32 bytes, and an ldmatrix 16 bytes a lane. Hopper
+    // and Blackwell reach their peak only through other instructions.
+    return {.fragmentElements = fragments,
+            .instructions = flops * width / (2 * 16 * 8 * 32) +
+                            fragments * (width / 16 + conversions) / kWarpSize,
+            .flopsPerCycle = 2560,
+            .heldStages = 1.5};
+  }
+};
+} // namespace
+
+const MainLoop &gpufuse::getMultistageLoop() {
+  static const MultistageLoop loop;
+  return loop;
+}

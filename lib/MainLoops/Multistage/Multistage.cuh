@@ -1,0 +1,232 @@
+//===- Multistage.cuh - The main loop for every target and alignment ------===//
+//
+// All threads copy with cp.async, `kStages - 1` steps ahead of the step that
+// they multiply. One barrier a step says both that the current stage has landed
+// and that the last one may be overwritten. Whatever lies outside an operand is
+// filled with zeros.
+//
+//===----------------------------------------------------------------------===//
+
+/// Copies `bytes` and zeroes the rest of `kBytes`. Reads nothing if that is 0.
+template <int kBytes>
+DEVICE void copyAsync(u32 offset, const void *source, int bytes) {
+  if constexpr (kBytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(sharedAddress(offset)), "l"(source), "r"(bytes)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                 :
+                 : "r"(sharedAddress(offset)), "l"(source), "n"(kBytes),
+                   "r"(bytes)
+                 : "memory");
+}
+DEVICE void commitCopies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+template <int kPending>
+DEVICE void waitForCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// `kExtent` rows or columns of an operand, and their place in a stage. A line
+/// is a run of consecutive elements, and starts at a multiple of `kAlign`
+/// bytes. `kStep` is 0 if a line repeats one element.
+///
+/// Contiguous in k, each row or column is a line of the stage. Otherwise they
+/// form panels up to 128 bytes wide, in which each value of k is a line.
+template <typename T, bool kKMajor, int kExtent, int kTileK, int kAlign,
+          int kStep = 1>
+struct CopiedOperand {
+  static constexpr int kSize = sizeof(T);
+  static constexpr int kLineBytes =
+      kKMajor ? kTileK * kSize : getLineBytes(kExtent * kSize);
+  static constexpr int kPanelBytes = (kKMajor ? kExtent : kTileK) * kLineBytes;
+  static constexpr int kBytes = kExtent * kTileK * kSize;
+
+  u32 offset;
+  /// The tile's first row or column, at k = 0.
+  const T *origin;
+  /// From one line to the next.
+  i64 stride;
+  /// How many rows or columns exist from the origin on.
+  int extent;
+
+  template <u32 kRoom>
+  DEVICE CopiedOperand(SharedRegion<kRoom> region, const T *origin, i64 stride,
+                       int extent)
+      : offset(take<kBytes>(region)), origin(origin), stride(stride),
+        extent(extent) {}
+
+  /// Copies the step from `k` on, of which `depth` values exist.
+  template <int kThreads>
+  DEVICE void copy(u32 stage, int k, int depth) const {
+    const T *corner = origin + (kKMajor ? k * kStep : k * stride);
+    // Threads and panels come in powers of two, so a thread's chunks are its
+    // first one plus constants.
+    u32 own = 16 * (threadIdx.x % kThreads);
+#pragma unroll
+    for (u32 base = 0; base < kBytes; base += 16 * kThreads) {
+      if (base + 16 * kThreads > kBytes && base + own >= kBytes)
+        break;
+      int line = getLine(own) + getLine(base);
+      int column = getColumn(own) + getColumn(base);
+      const T *source = corner +
+                        (getLine(own) * stride + getColumn(own) * kStep) +
+                        (getLine(base) * stride + getColumn(base) * kStep);
+      int count = line < (kKMajor ? extent : depth)
+                      ? (kKMajor ? depth : extent) - column
+                      : 0;
+      copyChunk(stage + offset + permute(own) + base, source, count);
+    }
+  }
+
+  /// Loads 16 rows or columns from `first` on, for the 32 bytes of depth
+  /// numbered `part`. The two operands of an mma order their words differently.
+  template <bool kIsLhs>
+  DEVICE void load(u32 (&words)[4], u32 stage, u32 first, int part) const {
+    auto getSide = [](u32 word) { return 8 * (kIsLhs ? word % 2 : word / 2); };
+    auto getHalf = [](u32 word) { return kIsLhs ? word / 2 : word % 2; };
+    u32 lane = getLane();
+    u32 start = stage + offset + (kKMajor ? 0 : part * 32 / kSize * kLineBytes);
+    if constexpr (kKMajor) {
+      u32 line = getSide(lane / 8) + lane % 8;
+      u32 byte = 32 * part + 16 * getHalf(lane / 8);
+      loadMatrices(words, start + first * kLineBytes +
+                              permute(line * kLineBytes + byte));
+    } else if constexpr (kSize == 2) {
+      u32 k = 8 * getHalf(lane / 8) + lane % 8;
+      loadMatrices<true>(words, start + locate(k, first + getSide(lane / 8)));
+    } else {
+      // ldmatrix transposes only 16-bit elements.
+#pragma unroll
+      for (u32 word = 0; word < 4; ++word) {
+        u32 k = (16 * getHalf(word) + lane % 4 * 4) / kSize;
+        u32 x = first + getSide(word) + lane / 4;
+        Vector<T, 4 / kSize> values = {};
+#pragma unroll
+        for (int e = 0; e < 4 / kSize; ++e)
+          values.set(e, shared<T>(start + locate(k + e, x)));
+        words[word] = values.words[0];
+      }
+    }
+  }
+
+private:
+  static DEVICE int getLine(u32 byte) {
+    return (kKMajor ? byte : byte % kPanelBytes) / kLineBytes;
+  }
+  static DEVICE int getColumn(u32 byte) {
+    u32 panel = kKMajor ? 0 : byte / kPanelBytes;
+    return (panel * kLineBytes + byte % kLineBytes) / kSize;
+  }
+  static DEVICE u32 locate(u32 k, u32 x) {
+    return x * kSize / kLineBytes * kPanelBytes +
+           permute(k * kLineBytes + x * kSize % kLineBytes);
+  }
+
+  /// Spreads over the banks what `load` reads at once: 16 bytes of 8 lines, 32
+  /// bytes of 4 lines, or 8 bytes of every fourth line.
+  static DEVICE u32 permute(u32 byte) {
+    if constexpr (kKMajor || kSize == 2)
+      return swizzle<kLineBytes>(byte);
+    else if constexpr (kSize == 4)
+      return byte ^ (byte >> 2 & (kLineBytes - 32));
+    else if constexpr (kLineBytes == 16)
+      return byte ^ (byte >> 3 & 16);
+    else
+      return byte ^ (byte / (kLineBytes / 4) & 48);
+  }
+
+  /// Fills 16 bytes, of which the first `count` elements exist.
+  static DEVICE void copyChunk(u32 offset, const T *source, int count) {
+    if constexpr (kAlign >= 4) {
+#pragma unroll
+      for (int byte = 0; byte < 16; byte += kAlign)
+        copyAsync<kAlign>(offset + byte, source + byte / kSize * kStep,
+                          max(0, min(count * kSize - byte, kAlign)));
+    } else {
+      Vector<T, 16 / kSize> values = {};
+#pragma unroll
+      for (int e = 0; e < 16 / kSize; ++e)
+        values.set(e, e < count ? source[e * kStep] : T{});
+      shared<Vector<T, 16 / kSize>>(offset) = values;
+    }
+  }
+};
+
+/// Runs `steps` steps. `copy(stage, step)` starts the copies of one, and
+/// `multiply(stage)` consumes it. Afterwards the stages are free for other
+/// uses.
+template <int kStages, int kStageBytes, typename Prologue, typename Copy,
+          typename Multiply>
+DEVICE void runMultistage(int firstStep, int steps, Prologue &prologue,
+                          Copy copy, Multiply multiply) {
+  auto advance = [](u32 stage) {
+    return stage == (kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
+  };
+  // A group is committed even with no copies, so that the count stays right.
+#pragma unroll 1
+  for (int step = 0; step < kStages - 1; ++step) {
+    if (step < steps)
+      copy(step * kStageBytes, firstStep + step);
+    commitCopies();
+  }
+  prologue.prepare(firstStep);
+
+  u32 current = 0, vacant = (kStages - 1) * kStageBytes;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    waitForCopies<kStages - 2>();
+    prologue.run(current, firstStep + step);
+    prologue.prepare(firstStep + step + 1);
+    __syncthreads();
+    if (step + kStages - 1 < steps)
+      copy(vacant, firstStep + step + kStages - 1);
+    commitCopies();
+    multiply(current);
+    vacant = current;
+    current = advance(current);
+  }
+  __syncthreads();
+}
+
+/// Adds the product of one part of a stage to the accumulator numbered
+/// `kAccumulator`. `a` holds the warp's fragments of the left operand.
+template <typename Product, int kAccumulator, typename Tile, int kFragsN,
+          typename Rhs>
+DEVICE void multiplyPart(float (&acc)[Tile::kFragsM][kFragsN][8],
+                         const Tile &tile, const u32 (&a)[Tile::kFragsM][4],
+                         const Rhs &rhs, u32 stage, int part) {
+#pragma unroll
+  for (int j = 0; j < Tile::kFragsN; ++j) {
+    u32 b[4];
+    rhs.template load<false>(
+        b, stage, Tile::kWarpColumns * tile.getWarpN() + 16 * j, part);
+#pragma unroll
+    for (int i = 0; i < Tile::kFragsM; ++i) {
+      float *d = acc[i][kAccumulator * Tile::kFragsN + j];
+      Product::run(d, a[i], b[0], b[1]);
+      Product::run(d + 4, a[i], b[2], b[3]);
+    }
+  }
+}
+
+template <typename Tile, typename Lhs>
+DEVICE void loadPart(u32 (&a)[Tile::kFragsM][4], const Tile &tile,
+                     const Lhs &lhs, u32 stage, int part) {
+#pragma unroll
+  for (int i = 0; i < Tile::kFragsM; ++i)
+    lhs.template load<true>(a[i], stage,
+                            16 * (tile.getWarpM() + Tile::kWarpsM * i), part);
+}
+
+/// Applies the policy's scale to a finished accumulator.
+template <typename Product, int kAccumulator, typename Tile, int kFragsN>
+DEVICE void rescale(float (&acc)[Tile::kFragsM][kFragsN][8], const Tile &) {
+#pragma unroll
+  for (int f = 0; f < Tile::kFragsM * Tile::kFragsN * 8; ++f)
+    acc[f / 8 / Tile::kFragsN][kAccumulator * Tile::kFragsN +
+                               f / 8 % Tile::kFragsN][f % 8] *= Product::kScale;
+}

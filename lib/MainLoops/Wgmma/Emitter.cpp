@@ -1,0 +1,272 @@
+//===- Emitter.cpp - The outline of a TMA and wgmma kernel ----------------===//
+
+#include "Gemm/GemmKernel.h"
+#include "Gemm/TensorMaps.h"
+#include "Gemm/TileEpilogue.h"
+#include "ScalarEmitter.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+namespace {
+class WgmmaKernel {
+public:
+  explicit WgmmaKernel(GemmKernel &gemm)
+      : gemm(gemm), builder(gemm.builder), out(gemm.out), config(gemm.config),
+        plan(gemm.plan) {}
+
+  void emit();
+
+private:
+  bool isPingPong() const { return gemm.loop.alternates; }
+  MappedTensor mapOperand(const MatrixAccess &operand, StringRef name,
+                          int extent, int slices);
+  std::string declareInstruction(const OperandSummary &a,
+                                 const OperandSummary &b, int width);
+
+  void emitSetup();
+  void emitProducer();
+  void emitLoads(const GemmSection &section);
+  void emitConsumer();
+  void emitProducts(const GemmSection &section);
+
+  GemmKernel &gemm;
+  KernelBuilder &builder;
+  SourceWriter &out;
+  const KernelConfig &config;
+  const GemmPlan &plan;
+
+  MappedTensor lhsMap;
+  llvm::MapVector<const MatrixAccess *, MappedTensor> rhsMaps;
+  llvm::StringSet<> instructions;
+};
+} // namespace
+
+static std::string getLayout(const MatrixAccess &operand, int extent) {
+  return substitute("StageOperand<$0, $1>", operand.summary.kMajor, extent);
+}
+
+/// The box is one slice of one of StageOperand's panels.
+MappedTensor WgmmaKernel::mapOperand(const MatrixAccess &operand,
+                                     StringRef name, int extent, int slices) {
+  bool kMajor = operand.summary.kMajor;
+  int line = kMajor ? config.tileK : std::min(extent & -extent, 64);
+  return addTensorMap(builder, name,
+                      KernelBuilder::getInputAddress(operand.source),
+                      operand.summary.type, *operand.getView(), line,
+                      (kMajor ? extent : config.tileK) / slices);
+}
+
+/// Declares a struct whose `run` is one wgmma. Inline assembly cannot take an
+/// array, so each width needs its own text.
+std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
+                                            const OperandSummary &b,
+                                            int width) {
+  auto getType = [](const OperandSummary &operand) {
+    return operand.type == ElementType::F32 ? "tf32"
+                                            : getTypeName(operand.type);
+  };
+  auto describe = [&](const OperandSummary &operand) {
+    return substitute("_$0$1", getType(operand), operand.kMajor ? "" : "T");
+  };
+  std::string name = "Wgmma" + describe(a) + describe(b);
+  if (!instructions.insert(name).second)
+    return name;
+
+  int bytes = getByteWidth(a.type), registers = width / 2;
+  SourceWriter &text = builder.declarations;
+  text.blank();
+  text.line(R"(
+      struct $0 {
+        static DEVICE void run(float (&d)[$1][8], u64 a, u64 b, bool accumulate) {
+          asm volatile(
+              "{\n"
+              "  .reg .pred p;\n"
+              "  setp.ne.b32 p, %$2, 0;\n"
+              "  wgmma.mma_async.sync.aligned.m64n$3k$4.f32.$5.$6 {")",
+            name, width / 16, registers + 2, width, 32 / bytes, getType(a),
+            getType(b));
+  std::string fragments;
+  for (int first = 0; first < registers; first += 8) {
+    std::string operands;
+    for (int number = first; number < first + 8; ++number)
+      operands +=
+          substitute("%$0$1", number, number + 1 < registers ? "," : "");
+    text.line("        \"$0\"", operands);
+    if (first > 0)
+      fragments += first % 32 ? ", " : ",\n          ";
+    fragments += substitute("FRAGMENT(d[$0])", first / 8);
+  }
+  // Only 16-bit operands have flags to transpose them.
+  std::string flags =
+      bytes == 2 ? substitute(", $0, $1", int(!a.kMajor), int(!b.kMajor)) : "";
+  text.line(R"(
+              "}, %$0, %$1, p, 1, 1$2;\n"
+              "}"
+              : $3
+              : "l"(a), "l"(b), "r"(u32(accumulate)));
+        }
+      };)",
+            registers, registers + 1, flags, fragments);
+  return name;
+}
+
+void WgmmaKernel::emitSetup() {
+  lhsMap = mapOperand(gemm.lhs, "lhsMap", config.tileM, plan.lhsSlices);
+  for (const GemmSection &section : gemm.sections)
+    for (const MatrixAccess &rhs : section.rhs) {
+      std::string name = substitute("rhsMap$0", rhsMaps.size());
+      rhsMaps[&rhs] =
+          mapOperand(rhs, name, section.tileColumns, plan.rhsSlices);
+    }
+
+  bool multicasts = plan.lhsSlices * plan.rhsSlices > 1;
+  builder.declarations.line(
+      "using Ring = StageRing<$0, $1, $2, $3>;\nstatic_assert(Ring::kEnd <= "
+      "$4);",
+      config.stages, plan.stage.bytes, plan.shared.ringBarriers,
+      multicasts ? config.getClusterSize() : 1, plan.shared.totalBytes);
+  {
+    auto once = out.guard("threadIdx.x == 0");
+    out.line("prefetchMap($0);", lhsMap.map);
+    for (const MappedTensor &rhs : llvm::make_second_range(rhsMaps))
+      out.line("prefetchMap($0);", rhs.map);
+    out.line("Ring::init($0);", 4 * gemm.getTeamsPerTile());
+    gemm.emitTeamBarrierInit();
+  }
+  out.line("publishBarriers<$0>();", config.getClusterSize());
+  gemm.emitWaitForEarlierKernels();
+}
+
+void WgmmaKernel::emitLoads(const GemmSection &section) {
+  auto emitLoad = [&](const MatrixAccess &operand, const MappedTensor &tensor) {
+    bool isLhs = operand.free == Axis::Row;
+    int slices = isLhs ? plan.lhsSlices : plan.rhsSlices;
+    out.line("$0::load<$1>(",
+             getLayout(operand, isLhs ? config.tileM : section.tileColumns),
+             slices);
+    out.line("    ring.getOffset(), $0, $1, full, $2, step * $3,",
+             gemm.getStagePart(section, operand), tensor.map,
+             isLhs ? "row" : "column", config.tileK);
+    out.line("    $0$1);", tensor.locate,
+             slices == 1 ? ""
+             : isLhs
+                 ? ",\n    Cluster::getBlockN(), Cluster::getRowPeers()"
+                 : ",\n    Cluster::getBlockM(), Cluster::getColumnPeers()");
+  };
+  out.line("const int row = work.firstRow, column = $0;", section.firstColumn);
+  out.line("#pragma unroll 1");
+  auto steps = out.block("for (int step = work.firstStep; "
+                         "step < work.firstStep + work.steps; ++step)");
+  out.line("const Mbarrier full = ring.acquire();");
+  emitLoad(gemm.lhs, lhsMap);
+  for (const MatrixAccess &rhs : section.rhs)
+    emitLoad(rhs, rhsMaps[&rhs]);
+  out.line("ring.advance();");
+}
+
+void WgmmaKernel::emitProducer() {
+  out.comment("The producer: one thread keeps the ring full.");
+  if (plan.producerRegisters)
+    out.line("releaseRegisters<$0>();", plan.producerRegisters);
+  auto elected = out.guard("warp == 0 && electLane()");
+  {
+    auto items = gemm.scheduler.forEachItem();
+    gemm.scheduler.forEachSection(
+        [&](const GemmSection &section) { emitLoads(section); });
+  }
+  if (plan.lhsSlices * plan.rhsSlices > 1)
+    out.line("ring.drain();");
+}
+
+void WgmmaKernel::emitProducts(const GemmSection &section) {
+  struct Operand {
+    const MatrixAccess *access;
+    int extent;
+    std::string offset;
+  };
+  std::string lhsOffset =
+      gemm.getTeamsPerTile() == 1
+          ? "0"
+          : substitute("$0 * team",
+                       plan.layout.rows * plan.stage.getLhs().lineBytes);
+  Operand a = {&gemm.lhs, config.tileM, lhsOffset};
+  Operand b = {&section.rhs.front(), section.tileColumns,
+               std::to_string(plan.stage.getRhs().offset)};
+  int height = plan.layout.rows, width = config.tileN;
+  if (config.swap) {
+    std::swap(a, b);
+    std::swap(height, width);
+  }
+  StringRef sums = config.swap ? "product" : "acc.values";
+  bool isPromoted = getBitWidth(gemm.lhs.summary.type) == 8;
+
+  out.comment("Multiply.");
+  out.line("const WgmmaLoop<$0, $1, $2> loop(",
+           declareInstruction(a.access->summary, b.access->summary, width),
+           getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
+  out.line("    $0, $1, $2, barrier);", a.offset, b.offset, lhsOffset);
+  out.line("RegisterSums<Tile, $0> acc;", section.rhs.size());
+  if (config.swap)
+    out.line("float product[$0][$1][8];", height / 64, width / 16);
+  if (isPingPong())
+    out.line(R"(
+        if (item >= clusters) {
+          ring.skip($0);
+          waitForTurn(team);
+        }
+        const auto done = [&] {
+          if ($1)
+            passTurn(team);
+        };)",
+             gemm.scheduler.countSteps("item - clusters"),
+             gemm.scheduler.hasItem("item + clusters"));
+  out.line(
+      isPromoted
+          ? "loop.runPromoted($0, ring, work.steps, $1);"
+          : "loop.run($0, ring, prologue, work.firstStep, work.steps, $1);",
+      sums, isPingPong() ? "done" : "[] {}");
+  if (config.swap)
+    out.line(
+        "transposeProduct(product, acc.values, tile, transposeAt, barrier);");
+}
+
+void WgmmaKernel::emitConsumer() {
+  out.comment(isPingPong()
+                  ? "The consumers: each warpgroup takes every other tile."
+                  : "The consumers: each warpgroup takes some rows of a tile.");
+  if (plan.producerRegisters)
+    out.line("claimRegisters<$0>();", plan.registerLimit);
+  out.line("const int barrier = 1 + team;");
+  gemm.emitTeamState();
+  {
+    auto items = gemm.scheduler.forEachItem(isPingPong() ? 2 : 1);
+    gemm.scheduler.forEachSection([&](const GemmSection &section) {
+      TileEpilogue epilogue(gemm, section);
+      epilogue.emitBeforeProducts();
+      emitProducts(section);
+      epilogue.emitAfterProducts();
+    });
+  }
+  gemm.emitTeamExit();
+}
+
+void WgmmaKernel::emit() {
+  for (const char *header :
+       {"Barrier.cuh", "Tma.cuh", "StageRing.cuh", "Wgmma.cuh"})
+    builder.include(header);
+
+  emitSetup();
+  out.blank();
+  out.line(R"(
+      const int blockWarp = getWarp(), team = blockWarp >> 2, warp = blockWarp & 3;
+      const u32 clusters = Cluster::getCount();
+      Ring ring;)");
+  SourceWriter::Block roles = out.guard(substitute("team == $0", plan.teams));
+  emitProducer();
+  roles.otherwise();
+  emitConsumer();
+}
+
+void gpufuse::emitWgmmaKernel(GemmKernel &gemm) { WgmmaKernel(gemm).emit(); }

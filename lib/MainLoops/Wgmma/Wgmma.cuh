@@ -1,0 +1,247 @@
+//===- Wgmma.cuh - Hopper's main loop: TMA, a ring of stages, and wgmma ---===//
+//
+// One thread of the producer warpgroup fills a StageRing, and the consumer
+// warpgroups multiply its stages.
+//
+// A stage holds 128 bytes of depth of both operands, the left one first.
+//
+//===----------------------------------------------------------------------===//
+
+/// Ping-pong: the two warpgroups take turns at the tensor cores. That also
+/// keeps either from running a whole lap of the ring ahead of the other.
+constexpr int kTurnBarrier = 14;
+DEVICE void waitForTurn(int team) { syncThreads<256>(kTurnBarrier + team); }
+DEVICE void passTurn(int team) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(kTurnBarrier + 1 - team) : "memory");
+}
+
+/// `kExtent` rows or columns of an operand, as they lie in a stage. Either way
+/// the part from row or column x on starts 128 * x bytes in.
+///
+/// Contiguous in k, each of them is one swizzled line of 128 bytes. Otherwise
+/// they form panels, in which each of the 64 values of k is a line.
+template <bool kKMajor, int kExtent>
+struct StageOperand {
+  static constexpr int kLineBytes = kKMajor ? 128 : getLineBytes(2 * kExtent);
+  static constexpr int kLines = kKMajor ? kExtent : 64;
+  static constexpr int kPanelBytes = kLines * kLineBytes;
+  /// From one wgmma's 32 bytes of depth to the next.
+  static constexpr int kStepBytes = kKMajor ? 32 : 16 * kLineBytes;
+
+  /// Loads one of `kSlices` slices of the part whose corner is (x, k), into all
+  /// of `blocks`. `locate(x, k)` gives the corner of a box.
+  template <int kSlices = 1, u32 kSize, typename Locate>
+  static DEVICE void load(u32 stage, SharedRegion<kSize> region,
+                          const TensorMap &map, Mbarrier done, int x, int k,
+                          Locate locate, u32 slice = 0, u16 blocks = 0) {
+    u32 offset = stage + take<128 * kExtent>(region);
+    u32 line = slice * (kLines / kSlices);
+#pragma unroll
+    for (int panel = 0; panel < 128 * kExtent / kPanelBytes; ++panel) {
+      u32 box = offset + panel * kPanelBytes + line * kLineBytes;
+      auto corner = kKMajor ? locate(x + line, k)
+                            : locate(x + panel * kLineBytes / 2, k + line);
+      if constexpr (kSlices == 1)
+        loadBox(box, map, corner, done);
+      else
+        multicastBox(box, map, corner, done, blocks);
+    }
+  }
+
+  /// A wgmma descriptor. Its fields count in 16 bytes: the start, the step
+  /// between panels, the step between groups of 8 lines, then the swizzle.
+  static DEVICE u64 describe(u32 start) {
+    constexpr u32 kLeading = kKMajor ? 1 : kPanelBytes / 16;
+    constexpr u32 kMode = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
+    constexpr u32 kHigh = 8 * kLineBytes / 16 | kMode << 30;
+    return u64(kHigh) << 32 | (start + (kLeading << 16));
+  }
+};
+
+/// The operands of a wgmma that name one fragment of its accumulator.
+#define FRAGMENT(f)                                                            \
+  "+f"(f[0]), "+f"(f[1]), "+f"(f[2]), "+f"(f[3]), "+f"(f[4]), "+f"(f[5]),      \
+      "+f"(f[6]), "+f"(f[7])
+
+/// Keeps the compiler from moving a use of these registers across this point.
+template <int kFragsN>
+DEVICE void pin(float (&fragments)[kFragsN][8]) {
+#pragma unroll
+  for (int j = 0; j < kFragsN; ++j)
+    asm volatile("" : FRAGMENT(fragments[j])::"memory");
+}
+
+/// Comes after other accesses to an accumulator, and before a wgmma on it.
+DEVICE void fenceProducts() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+DEVICE void commitProducts() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+template <int kPending>
+DEVICE void waitForProducts() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+template <int kFragsM, int kFragsN>
+DEVICE void clearSums(float (&acc)[kFragsM][kFragsN][8]) {
+#pragma unroll
+  for (int e = 0; e < kFragsM * kFragsN * 8; ++e)
+    acc[e / 8 / kFragsN][e / 8 % kFragsN][e % 8] = 0;
+}
+
+/// A warpgroup's main loop. `Mma::run` is one wgmma, whose operands lie as `A`
+/// and `B` do at these offsets into a stage. `lhs` is the one that the prologue
+/// works on. Both forms call `done` once they have issued their last wgmma.
+template <typename Mma, typename A, typename B>
+struct WgmmaLoop {
+  DEVICE WgmmaLoop(u32 offsetA, u32 offsetB, u32 lhs, int barrier)
+      : a(makeUniform((sharedAddress(offsetA) & 0x3ffff) / 16)),
+        b(makeUniform((sharedAddress(offsetB) & 0x3ffff) / 16)), lhs(lhs),
+        barrier(barrier) {}
+
+  template <int kFragsM, int kFragsN, typename Ring, typename Prologue,
+            typename Done>
+  DEVICE void run(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                  Prologue &prologue, int firstStep, int steps,
+                  Done done) const {
+    if (steps == 0) {
+      clearSums(acc);
+      return done();
+    }
+    // The first step overwrites the sums. It stands apart so that the assembler
+    // can see that, or it would keep their registers through every epilogue.
+    auto release = ring.getReleaser();
+    prologue.prepare(firstStep);
+    u32 previous = issue(acc, ring, prologue, firstStep, /*accumulate=*/false);
+#pragma unroll 1
+    for (int step = firstStep + 1; step < firstStep + steps; ++step) {
+      u32 current = issue(acc, ring, prologue, step, /*accumulate=*/true);
+      // One step stays in flight, so the tensor cores never wait for a barrier.
+      waitForProducts<1>();
+      release(previous);
+      previous = current;
+    }
+    done();
+    waitForProducts<0>();
+    release(previous);
+#pragma unroll
+    for (int i = 0; i < kFragsM; ++i)
+      pin(acc[i]);
+  }
+
+  /// fp8 products are summed with only about 13 bits. So this sums each step
+  /// from zero, and adds that to `acc` in f32.
+  template <int kFragsM, int kFragsN, typename Ring, typename Done>
+  DEVICE void runPromoted(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                          int steps, Done done) const {
+    auto release = ring.getReleaser();
+    clearSums(acc);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring.advance()) {
+      ring.wait();
+#pragma unroll
+      for (int i = 0; i < kFragsM; ++i) {
+        float sum[kFragsN][8];
+        fenceProducts();
+#pragma unroll
+        for (int part = 0; part < 4; ++part)
+          multiply(sum, ring, i, part, part > 0);
+        commitProducts();
+        waitForProducts<0>();
+        pin(sum);
+        if (i == kFragsM - 1)
+          release(ring.stage);
+#pragma unroll
+        for (int e = 0; e < 8 * kFragsN; ++e)
+          acc[i][e / 8][e % 8] += sum[e / 8][e % 8];
+        pin(acc[i]);
+      }
+    }
+    done();
+  }
+
+private:
+  /// Starts the products of the next stage, and returns its number.
+  template <int kFragsM, int kFragsN, typename Ring, typename Prologue>
+  DEVICE u32 issue(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+                   Prologue &prologue, int step, bool accumulate) const {
+    ring.wait();
+    prologue.run(ring.getOffset() + lhs, step);
+    if constexpr (Prologue::kWrites) {
+      fenceAsyncProxy();
+      syncThreads<128>(barrier);
+    } else if constexpr (Prologue::kReads) {
+      // One lane releases the stage on behalf of all.
+      __syncwarp();
+    }
+    prologue.prepare(step + 1);
+
+    // Stays: the ISA exempts a chain, but ptxas adds one and reports C7519.
+    fenceProducts();
+#pragma unroll
+    for (int part = 0; part < 4; ++part)
+#pragma unroll
+      for (int i = 0; i < kFragsM; ++i)
+        multiply(acc[i], ring, i, part, accumulate || part > 0);
+    commitProducts();
+    u32 stage = ring.stage;
+    ring.advance();
+    return stage;
+  }
+
+  template <int kFragsN, typename Ring>
+  DEVICE void multiply(float (&acc)[kFragsN][8], const Ring &ring, int i,
+                       int part, bool accumulate) const {
+    Mma::run(acc,
+             A::describe(ring.getChunk() + a +
+                         (i * 8192 + part * A::kStepBytes) / 16),
+             B::describe(ring.getChunk() + b + part * B::kStepBytes / 16),
+             accumulate);
+  }
+
+  /// What descriptors hold for these operands in the first stage.
+  u32 a, b;
+  u32 lhs;
+  int barrier;
+};
+
+/// A wgmma has 64 rows but as few as 8 columns, so a tile of few rows is best
+/// computed transposed. It is small, and one trip through shared memory lets
+/// every epilogue work on it unchanged.
+///
+/// The whole warpgroup calls this, and meets at `barrier`. The accumulators of
+/// a section lie one after the other, both in `product` and in `acc`.
+template <int kFragsP, int kFragsQ, int kFragsM, int kFragsN, typename Tile,
+          u32 kSize>
+DEVICE void transposeProduct(const float (&product)[kFragsP][kFragsQ][8],
+                             float (&acc)[kFragsM][kFragsN][8],
+                             const Tile &tile, SharedRegion<kSize> region,
+                             int barrier) {
+  const u32 offset = take<4 * 16 * kFragsQ * (64 * kFragsP + 8)>(region);
+  // The padding spreads the reads over the banks, and the xor the writes.
+  auto locate = [&](int m, int n) {
+    return offset + 4 * (m * (64 * kFragsP + 8) + (n ^ (m & 4) << 1));
+  };
+  syncThreads<128>(barrier);
+#pragma unroll
+  for (int f = 0; f < kFragsP * kFragsQ * 8; ++f) {
+    int p = f / 8 / kFragsQ, q = f / 8 % kFragsQ, e = f % 8;
+    int m = 16 * q + e / 4 * 8 + getLane() % 4 * 2 + e % 2;
+    int n = 64 * p + 16 * tile.warp + e / 2 % 2 * 8 + getLane() / 4;
+    shared<float>(locate(m, n)) = product[p][q][e];
+  }
+  syncThreads<128>(barrier);
+
+  static_assert(kFragsM == 1);
+#pragma unroll
+  for (int f = 0; f < kFragsN * 8; f += 2) {
+    int j = f / 8, e = f % 8;
+    int n = j / Tile::kFragsN * Tile::kColumns +
+            tile.getLocalColumn(j % Tile::kFragsN, e);
+    auto pair = shared<Vector<float, 2>>(
+        locate(tile.getLocalRow(Tile::getSlot(0, e)), n));
+    acc[0][j][e] = pair[0];
+    acc[0][j][e + 1] = pair[1];
+  }
+}

@@ -1,0 +1,68 @@
+// Either operand of a GEMM may be decoded and indexed. The lowering to linalg
+// says what that means, and a main loop that cannot do it says so.
+
+// RUN: gpufuse-opt %s | gpufuse-opt | FileCheck %s
+// RUN: gpufuse-opt %s --gpufuse-lower-to-linalg | FileCheck %s --check-prefix=LOWERED
+// RUN: not gpufuse explain %s --entry decoded 2>&1 | FileCheck %s --check-prefix=DECODED
+// RUN: not gpufuse explain %s --entry indexed 2>&1 | FileCheck %s --check-prefix=INDEXED
+// RUN: not gpufuse explain %s --entry column_major 2>&1 | FileCheck %s --check-prefix=COLUMNS
+
+// CHECK: gpufuse.dot %{{.*}}[n * 64 + k] : tensor<72x64xi8> {
+// CHECK:   gpufuse.load %{{.*}}[n * 2 + k floordiv 32]
+// LOWERED-LABEL: @decoded
+// LOWERED: arith.sitofp
+// LOWERED: arith.mulf
+// LOWERED: -> tensor<72x64xbf16>
+// LOWERED: "reduction"
+// DECODED: cannot decode its right operand
+func.func @decoded(%a: tensor<8x64xbf16>, %b: tensor<72x64xi8>, %c: tensor<72x2xf32>) -> tensor<8x72xf32> {
+  %y = gpufuse.kernel "k" batch 1 rows 8
+      ins(%x = %a : tensor<8x64xbf16>, %w = %b : tensor<72x64xi8>, %s = %c : tensor<72x2xf32>) -> (tensor<8x72xf32>) {
+    gpufuse.lhs %x[m * 64 + k] depth 64 : tensor<8x64xbf16>
+    gpufuse.section columns 72 {
+      %acc = gpufuse.dot %w[n * 64 + k] : tensor<72x64xi8> {
+      ^bb0(%stored: i8):
+        %0 = arith.sitofp %stored : i8 to f32
+        %1 = gpufuse.load %s[n * 2 + k floordiv 32] : tensor<72x2xf32>
+        %2 = arith.mulf %0, %1 : f32
+        %3 = arith.truncf %2 : f32 to bf16
+        gpufuse.yield %3 : bf16
+      }
+      gpufuse.store %acc to 0[m * 72 + n] : f32
+    }
+  }
+  return %y : tensor<8x72xf32>
+}
+
+// CHECK: gpufuse.lhs %{{.*}}[m * 64 + k] through(%{{.*}} : tensor<8xi32>) depth 64
+// LOWERED-LABEL: @indexed
+// LOWERED: %[[AT_MOST:.*]] = arith.minsi
+// LOWERED: %[[ROW:.*]] = arith.maxsi %[[AT_MOST]]
+// LOWERED: tensor.extract %arg0[%[[ROW]], %{{.*}}] : tensor<3x64xf16>
+// INDEXED: cannot load an operand through an index
+func.func @indexed(%a: tensor<3x64xf16>, %b: tensor<8xi32>) -> tensor<8x3xf32> {
+  %y = gpufuse.kernel "k" batch 1 rows 8
+      ins(%x = %a : tensor<3x64xf16>, %i = %b : tensor<8xi32>) -> (tensor<8x3xf32>) {
+    gpufuse.lhs %x[m * 64 + k] through(%i : tensor<8xi32>) depth 64 : tensor<3x64xf16>
+    gpufuse.section columns 3 {
+      %acc = gpufuse.dot %x[n * 64 + k] : tensor<3x64xf16>
+      gpufuse.store %acc to 0[m * 3 + n] : f32
+    }
+  }
+  return %y : tensor<8x3xf32>
+}
+
+// COLUMNS: decodes only contiguous bf16 or f32 rows
+func.func @column_major(%a: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %y = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %a : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[k * 8 + m] depth 8 : tensor<8x8xf32> {
+    ^bb0(%e: f32):
+      gpufuse.yield %e : f32
+    }
+    gpufuse.section columns 8 {
+      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %v to 0[m * 8 + n] : f32
+    }
+  }
+  return %y : tensor<8x8xf32>
+}

@@ -1,0 +1,1 @@
+gpufuse_add_pytest(ReleasedTests .)

@@ -1,0 +1,63 @@
+//===- Session.h - What the searches of one `tune` share --------*- C++ -*-===//
+
+#ifndef GPUFUSE_TUNER_SEARCH_SESSION_H
+#define GPUFUSE_TUNER_SEARCH_SESSION_H
+
+#include "TrialLog.h"
+
+#include "gpufuse/Compiler/FusedPlan.h"
+#include "gpufuse/Support/FileLock.h"
+
+namespace gpufuse {
+
+/// What a stored choice is worth to this session.
+enum class Standing : uint8_t {
+  Invalid,
+  /// Valid, but not what `--config` or `--choice` asks for.
+  Unsuitable,
+  Suitable,
+};
+
+struct TuneSession {
+  const TuneOptions &options;
+  /// They name no cache, so a new plan holds the model's choices.
+  CompileOptions compileOptions;
+  CostModel model;
+  TrialLog log;
+  TuneReport report;
+  /// What has been settled in this session.
+  std::map<CacheKey, CacheEntry> entries;
+  /// Whether there is a device, and the cache holds entries of another
+  /// generator.
+  bool hasStaleEntries = false;
+
+  using Judge = absl::FunctionRef<Standing(const std::string &choice)>;
+
+  /// Waits until no other process that shares the cache is tuning `key`, and
+  /// keeps the others waiting in turn. So one tunes it, and the rest find its
+  /// entry. A plan is claimed before its kernels.
+  absl::StatusOr<FileLock> claim(const CacheKey &key,
+                                 const std::string &name) const;
+  /// This generator's entry, if it is suitable and this session could not
+  /// better its source.
+  absl::StatusOr<std::optional<CacheEntry>> findFinished(const CacheKey &key,
+                                                         Judge judge) const;
+  /// Stores and reports a result. It replaces an entry that is invalid.
+  absl::Status finish(const TuneResult &result, Judge judge);
+  void reject(const std::string &candidate, const absl::Status &why);
+};
+
+/// Settles a kernel's configuration, unless it belongs to another shard.
+/// `untuned` is the one to beat, and so is a `stale` one that the cache holds.
+absl::Status tuneKernel(TuneSession &session, const FusedPlan &plan,
+                        size_t index, const KernelConfig &untuned,
+                        const std::optional<KernelConfig> &stale);
+
+/// Settles the fusion choices at one set of sizes, and every kernel that is met
+/// on the way.
+absl::Status tunePlan(TuneSession &session, const Source &source,
+                      std::span<const int64_t> symbols);
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_TUNER_SEARCH_SESSION_H

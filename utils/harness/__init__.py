@@ -1,0 +1,1 @@
+"""What tests, benchmarks and the GPU kit share. Needs only the standard library."""

@@ -1,0 +1,108 @@
+"""One small program for each family of kernel that the generator writes.
+
+The GPU kit checks their answers. Calibration compares the instruction forms that they execute
+with the peers', and fails if the device headers hold an instruction that none of them reaches.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from utils.harness.programs import GemmProgram
+
+# Ragged against every tile, and deep enough to wrap a ring of two or three stages.
+SIZE = (136, 144, 272)
+F16 = ("f16", "f16", "f16")
+F32 = ("f32", "f32", "f32")
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    # The oldest card that has it. Those for 90 run on no other.
+    capability: int
+    config: str
+    program: GemmProgram
+    flags: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> list[str]:
+        return ["--fusion", "max", "--config", self.config, *self.flags]
+
+    def runs_on(self, capability: int) -> bool:
+        return capability == 90 or (self.capability != 90 and self.capability <= capability)
+
+    def enlarged(self) -> GemmProgram:
+        """Gives every block of a real card several tiles, with the same ragged edges."""
+        m, n, k = self.program.size
+        if self.program.normalize:
+            size = (m + 32768, n, k + 512)
+        elif m <= 64:
+            size = (m, n + 16384, k + 512)
+        else:
+            size = (m + 4096, n + 2048, k + 512)
+        return dataclasses.replace(self.program, size=size)
+
+
+def _family(name: str, capability: int, config: str, tf32: bool = False, **program: Any) -> Family:
+    gemm = dataclasses.replace(GemmProgram(SIZE), **program)
+    return Family(name, capability, config, gemm, ("--tf32",) if tf32 else ())
+
+
+def _wgmma(name: str, config: str = "", schedule: str = "cooperative", **program: Any) -> Family:
+    # Left to choose, the cost model would swap the operands of most problems this small.
+    config = config if "swap" in config else f"swap=0,{config}".rstrip(",")
+    return _family(name, 90, f"schedule={schedule},{config}", **program)
+
+
+def _multistage(name: str, config: str = "", capability: int = 80, **program: Any) -> Family:
+    config = f"schedule=multistage,{config}".rstrip(",")
+    return _family(f"multistage-{name}", capability, config, **program)
+
+
+FP8_PAIRS = [(a, b) for a in ("e4m3", "e5m2") for b in ("e4m3", "e5m2")]
+# A b that is contiguous in n is swizzled in the longest lines that divide the tile.
+WGMMA_LAYOUTS = [(a + b, n) for a in "rc" for b, n in (("c", 64), ("r", 64), ("r", 32), ("r", 48))]
+SKINNY = (13, 272, 1040)
+
+FAMILIES = (
+    _wgmma("cooperative", "tile_m=128,tile_n=256,cluster_m=2,staged=1", activation="gelu"),
+    _wgmma(
+        "pingpong", "tile_m=64,tile_n=128,cluster_n=2,pdl=1", "pingpong", activation="gelu_tanh"
+    ),
+    _multistage("gelu", "staged=1", activation="gelu", residual=True),
+    _wgmma("prefetch", "tile_n=64,prefetch=1,staged=1,split_k=1", residual=True),
+    _wgmma("prefetch-64B", "tile_n=32,prefetch=1,staged=1,split_k=1", residual=True),
+    _wgmma("prefetch-32B", "tile_n=48,prefetch=1,staged=1,split_k=1", residual=True),
+    _wgmma("batched", "cluster_m=2,cluster_n=2,tile_m=64,tile_n=64,staged=1", batch=2),
+    _wgmma("swapped-split-k", "swap=1,tile_m=16,split_k=3", size=SKINNY),
+    _multistage("split-k", "split_k=3", size=SKINNY),
+    _wgmma("norm-in-tile", "tile_n=144,cluster_n=1", normalize=True),
+    _wgmma(
+        "norm-in-cluster", "tile_m=64,tile_n=128,cluster_n=3", size=(200, 328, 136), normalize=True
+    ),
+    _multistage("norm", normalize=True),
+    _multistage("norm-apart", size=(24, 2312, 72), normalize=True),
+    _wgmma("column-sums", column_sums=True),
+    _multistage("column-sums", column_sums=True),
+    _wgmma("prologue", prologue=True),
+    _multistage("prologue", prologue=True),
+    # But for the sums, fusion would transpose the whole GEMM.
+    _wgmma("transposed-out", "staged=1", layouts="rcc", column_sums=True),
+    _wgmma("odd-out", size=(136, 141, 272)),
+    _wgmma("tf32", types=F32, tf32=True),
+    _multistage("tf32", types=F32, layouts="crr", tf32=True),
+    _multistage("f32", types=F32, size=(67, 45, 101)),
+    _multistage("f16-transposed", types=F16, layouts="crr"),
+    _multistage("align-8-and-4", size=(136, 142, 132), layouts="rrr"),
+    _multistage("align-2", size=(67, 45, 101)),
+    _multistage("fp8-widened", types=("e4m3", "e5m2", "bf16")),
+    _wgmma("fp8-out", "staged=1", types=("e4m3", "e4m3", "e4m3")),
+    *(_wgmma(f"{a}-{b}", types=(a, b, "bf16")) for a, b in FP8_PAIRS),
+    *(_multistage(f"{a}-{b}", capability=89, types=(a, b, "bf16")) for a, b in FP8_PAIRS),
+    *(
+        _wgmma(f"{kind}-{order}-{n}", f"tile_n={n}", types=(kind,) * 3, layouts=order + "r")
+        for kind in ("bf16", "f16")
+        for order, n in WGMMA_LAYOUTS
+    ),
+)

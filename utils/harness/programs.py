@@ -1,0 +1,167 @@
+"""Writes small linalg programs around one GEMM."""
+
+from dataclasses import dataclass
+
+from utils.harness.tensors import MLIR_NAMES, TensorType
+
+ACTIVATIONS = {
+    "none": [],
+    "relu": ["%zero = arith.constant 0.0 : f32", "%active = arith.maximumf %biased, %zero : f32"],
+    "gelu": [
+        "%half = arith.constant 0.5 : f32",
+        "%one = arith.constant 1.0 : f32",
+        "%root = arith.constant 0.707106781 : f32",
+        "%scaled = arith.mulf %biased, %root : f32",
+        "%erf = math.erf %scaled : f32",
+        "%gate = arith.addf %erf, %one : f32",
+        "%halved = arith.mulf %biased, %half : f32",
+        "%active = arith.mulf %halved, %gate : f32",
+    ],
+    "gelu_tanh": [
+        "%half = arith.constant 0.5 : f32",
+        "%one = arith.constant 1.0 : f32",
+        "%linear = arith.constant 0.797884561 : f32",
+        "%cubic = arith.constant 0.044715 : f32",
+        "%second = arith.mulf %biased, %biased : f32",
+        "%third = arith.mulf %second, %biased : f32",
+        "%bend = arith.mulf %cubic, %third : f32",
+        "%bent = arith.addf %biased, %bend : f32",
+        "%scaled = arith.mulf %linear, %bent : f32",
+        "%tanh = math.tanh %scaled : f32",
+        "%gate = arith.addf %tanh, %one : f32",
+        "%halved = arith.mulf %biased, %half : f32",
+        "%active = arith.mulf %halved, %gate : f32",
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor, and the loop that each of its dimensions follows: "mk" for a row-major a."""
+
+    name: str
+    type: TensorType
+    loops: str
+
+
+class Function:
+    """A function under construction. `extents` gives the size of each named loop."""
+
+    def __init__(self, extents: dict[str, int]) -> None:
+        self._extents = extents
+        self._arguments: list[Value] = []
+        self._lines: list[str] = []
+
+    def _value(self, name: str, element: str, loops: str) -> Value:
+        return Value(f"%{name}", TensorType(tuple(self._extents[x] for x in loops), element), loops)
+
+    def argument(self, name: str, element: str, loops: str) -> Value:
+        self._arguments.append(self._value(name, element, loops))
+        return self._arguments[-1]
+
+    def generic(
+        self, name: str, element: str, loops: str, inputs: list[Value], body: list[str]
+    ) -> Value:
+        """The body reads f32 values %x0, %x1, ... and its last value is the result.
+
+        Loops that the result lacks are summed over.
+        """
+        result = self._value(name, element, loops)
+        reduced = [x for x in self._extents if x not in loops and any(x in v.loops for v in inputs)]
+        domain = ", ".join([*loops, *reduced])
+        maps = [f"affine_map<({domain}) -> ({', '.join(v.loops)})>" for v in (*inputs, result)]
+        iterators = ['"parallel"'] * len(loops) + ['"reduction"'] * len(reduced)
+        self._lines.append(f"%{name}_init = tensor.empty() : {result.type}")
+        init = f"%{name}_init"
+        if reduced:
+            self._lines += [
+                f"%{name}_0 = arith.constant 0.0 : f32",
+                f"%{name}_zeros = linalg.fill ins(%{name}_0 : f32) "
+                f"outs({init} : {result.type}) -> {result.type}",
+            ]
+            init = f"%{name}_zeros"
+        self._lines += [
+            f"%{name} = linalg.generic {{indexing_maps = [{', '.join(maps)}], "
+            f"iterator_types = [{', '.join(iterators)}]}} "
+            f"ins({', '.join(v.name for v in inputs)} : {', '.join(str(v.type) for v in inputs)}) "
+            f"outs({init} : {result.type}) {{",
+            *_region([v.type.element for v in inputs], element, body, bool(reduced)),
+            f"}} -> {result.type}",
+        ]
+        return result
+
+    def finish(self, results: list[Value]) -> str:
+        arguments = ", ".join(f"{value.name}: {value.type}" for value in self._arguments)
+        types = ", ".join(str(value.type) for value in results)
+        lines = [*self._lines, f"return {', '.join(value.name for value in results)} : {types}"]
+        return "\n  ".join([f"func.func @main({arguments}) -> ({types}) {{", *lines]) + "\n}\n"
+
+
+def _region(inputs: list[str], output: str, body: list[str], sums: bool) -> list[str]:
+    *inputs, output = (MLIR_NAMES.get(element, element) for element in (*inputs, output))
+    names = [f"%x{i}" if element == "f32" else f"%narrow{i}" for i, element in enumerate(inputs)]
+    header = ", ".join(f"{name}: {element}" for name, element in zip(names, inputs, strict=True))
+    lines = [
+        f"%x{i} = arith.extf %narrow{i} : {t} to f32" for i, t in enumerate(inputs) if t != "f32"
+    ]
+    lines += body
+
+    def last() -> str:
+        return lines[-1].split()[0] if lines else "%x0"
+
+    if sums:
+        lines.append(f"%sum = arith.addf %old, {last()} : f32")
+    if output != "f32":
+        lines.append(f"%rounded = arith.truncf {last()} : f32 to {output}")
+    lines.append(f"linalg.yield {last()} : {output}")
+    return [f"^bb0({header}, %old: {output}):", *(f"  {line}" for line in lines)]
+
+
+@dataclass(frozen=True)
+class GemmProgram:
+    """out[m, n] = activation(a[m, k] @ b[k, n] + bias[n]) + residual[m, n], and what follows it."""
+
+    size: tuple[int, int, int]
+    # Of a, b and out. A layout is `r` for row-major or `c` for column-major.
+    types: tuple[str, str, str] = ("bf16", "bf16", "bf16")
+    layouts: str = "rcr"
+    activation: str = "none"
+    residual: bool = False
+    # Every matrix gets this leading dimension, unless it is 0.
+    batch: int = 0
+    # Squares a before the GEMM.
+    prologue: bool = False
+    # Divides each row by its length.
+    normalize: bool = False
+    # Adds a second result: the sum of each column.
+    column_sums: bool = False
+
+    def mlir(self) -> str:
+        function = Function({"b": self.batch, **dict(zip("mnk", self.size, strict=True))})
+        batch = "b" if self.batch else ""
+        a_loops, b_loops, out_loops = (
+            batch + (loops if layout == "r" else loops[::-1])
+            for loops, layout in zip(("mk", "kn", "mn"), self.layouts, strict=True)
+        )
+        out_type, square = self.types[2], ["%square = arith.mulf %x0, %x0 : f32"]
+        a = function.argument("a", self.types[0], a_loops)
+        b = function.argument("b", self.types[1], b_loops)
+        operands = [function.argument("bias", "f32" if out_type in MLIR_NAMES else out_type, "n")]
+        if self.prologue:
+            a = function.generic("squared", self.types[0], a_loops, [a], square)
+        multiply = ["%term = arith.mulf %x0, %x1 : f32"]
+        product = function.generic("product", "f32", batch + "mn", [a, b], multiply)
+
+        body = ["%biased = arith.addf %x0, %x1 : f32", *ACTIVATIONS[self.activation]]
+        if self.residual:
+            operands.append(function.argument("residual", out_type, out_loops))
+            body.append(f"%joined = arith.addf {body[-1].split()[0]}, %x2 : f32")
+        out = function.generic("wide", "f32", batch + "mn", [product, *operands], body)
+        if self.normalize:
+            squares = function.generic("squares", "f32", batch + "m", [out], square)
+            body = ["%inverse = math.rsqrt %x1 : f32", "%unit = arith.mulf %x0, %inverse : f32"]
+            out = function.generic("normal", "f32", batch + "mn", [out, squares], body)
+        results = [function.generic("out", out_type, out_loops, [out], [])]
+        if self.column_sums:
+            results.append(function.generic("sums", "f32", batch + "n", [out], []))
+        return function.finish(results)

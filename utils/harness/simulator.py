@@ -1,0 +1,73 @@
+"""The simulator's additions to the driver API: include/gpufuse/Simulator/Extensions.h."""
+
+import ctypes
+from ctypes import c_char_p, c_int32, c_uint32, c_uint64
+from typing import Any
+
+from utils.harness.driver import Driver
+from utils.harness.paths import SIMULATOR
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class GpufuseSimSettings(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_int32, "computeCapability smCount deviceCount raceChecks progress"),
+        *_fields(c_uint64, "seed lastBlocks"),
+    )
+
+
+class GpufuseSimInstructionCounts(ctypes.Structure):
+    _fields_ = _fields(
+        c_uint64,
+        "integer floatingPoint special conversion move tensorCore globalMemory sharedMemory "
+        "otherMemory asyncCopy synchronization control",
+    )
+
+
+class GpufuseSimTraffic(ctypes.Structure):
+    _fields_ = _fields(c_uint64, "requestedBytes distinctBytes sectors sectorBytesUsed")
+
+
+class GpufuseSimLaunch(ctypes.Structure):
+    _fields_ = (
+        ("kernel", c_char_p),
+        *_fields(c_uint32 * 3, "grid block cluster"),
+        ("sharedBytes", c_uint32),
+        *_fields(GpufuseSimTraffic, "globalLoads globalStores"),
+        *_fields(c_uint64, "sharedWavefronts sharedBankConflicts tensorFlops"),
+        ("instructions", GpufuseSimInstructionCounts),
+    )
+
+
+class Simulator(Driver):
+    """The process's one simulated card, set up afresh. An `sm_count` of 0 is the usual card's."""
+
+    def __init__(
+        self, capability: int = 90, sm_count: int = 0, seed: int = 0, race_checks: bool = True
+    ) -> None:
+        library = ctypes.CDLL(str(SIMULATOR))
+        settings = GpufuseSimSettings()
+        library.gpufuseSimGetSettings(ctypes.byref(settings))
+        settings.computeCapability, settings.smCount, settings.seed = capability, sm_count, seed
+        settings.raceChecks, settings.progress = race_checks, 0
+        if library.gpufuseSimSetSettings(ctypes.byref(settings)):
+            raise ValueError(f"the simulator has no card of capability {capability}")
+        library.gpufuseSimClearFaults()
+        library.gpufuseSimTakeForms()
+        super().__init__(str(SIMULATOR))
+        self.handle.gpufuseSimTakeForms.restype = c_char_p
+        self.handle.gpufuseSimGetLaunchCount.restype = c_uint64
+
+    def take_forms(self) -> set[str]:
+        """The tensor-core, copy and synchronisation forms executed since the last call."""
+        return set(self.handle.gpufuseSimTakeForms().decode().splitlines())
+
+    def last_launch(self) -> GpufuseSimLaunch:
+        launch = GpufuseSimLaunch()
+        index = c_uint64(self.handle.gpufuseSimGetLaunchCount() - 1)
+        if self.handle.gpufuseSimGetLaunch(index, ctypes.byref(launch)):
+            raise LookupError("nothing has been launched")
+        return launch
