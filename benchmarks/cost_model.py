@@ -1,6 +1,7 @@
-"""Scores the cost model on held-out cuBLAS timings, or fits its constants again.
+"""Scores the cost model on held-out published timings, or fits its constants again.
 
-FOLDER holds shape_cublas_CARD_bf16.csv for each card. docs/cost-model.md says where they are from.
+FOLDER holds shape_cublas_CARD_bf16.csv for each card, and any elementwise_*.csv.
+docs/cost-model.md says where they are from.
 """
 
 import argparse
@@ -25,9 +26,10 @@ def main(argv: list[str]) -> int:
 
     text = HEADER
     for card in CARDS:
-        timings = options.folder / f"shape_cublas_{card}_bf16.csv"
-        command = [str(BUILD / "bin" / "gpufuse-fit-cost-model"), card, str(timings)]
-        command += [] if options.fit else ["--score"]
+        timings = [options.folder / f"shape_cublas_{card}_bf16.csv"]
+        timings += sorted(options.folder.glob("elementwise_*.csv"))
+        command = [str(BUILD / "bin" / "gpufuse-fit-cost-model"), card]
+        command += [*([] if options.fit else ["--score"]), *map(str, timings)]
         result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
         if result.returncode:
             return 1

@@ -5,7 +5,8 @@ target_link_libraries(GpufuseSyntheticDevice PUBLIC GpufuseSearch)
 add_executable(gpufuse-counter-gain CounterGain.cpp)
 target_link_libraries(gpufuse-counter-gain PRIVATE GpufuseSyntheticDevice)
 
-add_library(GpufuseFit STATIC Fit.cpp)
+add_library(GpufuseFit STATIC Fit.cpp PublishedTimings.cpp)
+target_include_directories(GpufuseFit PUBLIC .)
 target_link_libraries(GpufuseFit PUBLIC GpufuseTarget)
 
 add_executable(gpufuse-fit-cost-model FitCostModel.cpp)

@@ -66,24 +66,33 @@ ModelConstants improve(const Gpu &gpu, ModelConstants constants,
     const Demand &best = *std::ranges::min_element(
         timing.shortlist, {},
         [&](const Demand &demand) { return model.estimate(demand).timeUs; });
-    double timeUs = model.estimate(best).timeUs;
+    auto estimate = [&](const CostModel &variant) {
+      return variant.estimate(best).timeUs /
+             (timing.baseline ? variant.estimate(*timing.baseline).timeUs : 1);
+    };
+    double timeUs = estimate(model);
     double error = std::log(timeUs / timing.timeUs);
-    double weight =
-        std::min(1.0, kOutlierError / std::abs(error)) / timings.size();
+    double weight = std::min(1.0, kOutlierError / std::abs(error)) *
+                    timing.weight.value_or(1.0 / timings.size());
     Vector slopes;
     for (const CostModel &other : nudged)
-      slopes.push_back(std::log(other.estimate(best).timeUs / timeUs) / kNudge);
+      slopes.push_back(std::log(estimate(other) / timeUs) / kNudge);
     for (size_t i = 0; i < size; ++i) {
       descent[i] -= weight * slopes[i] * error;
       for (size_t j = 0; j < size; ++j)
         normal[i][j] += weight * slopes[i] * slopes[j];
     }
   }
-  Vector step = solve(std::move(normal), std::move(descent));
+  // One that presses against its limit stays there, and the others make up.
   for (size_t i = 0; i < size; ++i)
-    constants.*fields[i].member *=
-        std::exp(std::clamp(step[i], -kLongestStep, kLongestStep));
-
+    if (constants.*fields[i].member >= fields[i].limit && descent[i] > 0)
+      normal[i][i] += 1e9;
+  Vector step = solve(std::move(normal), std::move(descent));
+  for (size_t i = 0; i < size; ++i) {
+    double &constant = constants.*fields[i].member;
+    constant *= std::exp(std::clamp(step[i], -kLongestStep, kLongestStep));
+    constant = std::min(constant, fields[i].limit);
+  }
   return constants;
 }
 

@@ -12,6 +12,10 @@ namespace gpufuse {
 struct Timing {
   double timeUs = 0;
   std::vector<Demand> shortlist;
+  /// With one, the time is in units of this one's.
+  std::optional<Demand> baseline;
+  /// Its share of the loss, if that is not as much as any other's.
+  std::optional<double> weight;
 };
 
 /// One damped Gauss-Newton step on the logarithms of the constants, with the

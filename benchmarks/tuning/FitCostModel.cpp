@@ -1,14 +1,15 @@
 //===- FitCostModel.cpp - Fit a card's constants to published timings -----===//
 //
-//     gpufuse-fit-cost-model GPU TIMINGS.csv [--score]
+//     gpufuse-fit-cost-model GPU [--score] TIMINGS.csv...
 //
-// TIMINGS.csv has the columns gpu,dtype,m,n,k,time_us. The model's best time
-// for each shape is fitted to that time. Prints the card's part of
+// A row of TIMINGS.csv is gpu,dtype,m,n,k,time_us for a GEMM, and otherwise
+// gpu,dtype,op,rows,cols,min_bytes,time_us. The model's best time for each
+// shape is fitted to that time. Prints the card's part of
 // lib/Target/FittedConstants.inc. --score takes those that it holds.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Fit.h"
+#include "PublishedTimings.h"
 #include "gpufuse/Target/PublishedConstants.h"
 #include "gpufuse/TuningCache/Entry.h"
 
@@ -16,7 +17,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <iostream>
 
 using namespace gpufuse;
@@ -29,30 +29,11 @@ constexpr size_t kFitStride = 6;
 constexpr size_t kShortlist = 6;
 constexpr int kRankings = 4;
 constexpr int kStepsPerRanking = 8;
-struct Shape {
-  KernelSummary kernel;
-  Timing timing;
-};
 
-/// Whole weights are held out, with every m: a neighbouring m would give the
-/// answer away.
-bool isHeldOut(const KernelSummary &kernel) {
-  std::string weight =
-      absl::StrFormat("%dx%d", kernel.getGemmColumns(), kernel.depth);
-  return getStableHash(weight) % 4 == 0;
-}
-
-std::vector<Shape> readShapes(const char *path) {
-  std::ifstream file(path);
-  std::vector<Shape> shapes;
-  for (std::string line; std::getline(file, line);) {
-    long m = 0, n = 0, k = 0;
-    double timeUs = 0;
-    if (std::sscanf(line.c_str(), "%*[^,],bf16,%ld,%ld,%ld,%lf", &m, &n, &k,
-                    &timeUs) == 4)
-      shapes.push_back({getPlainGemm(ElementType::BF16, m, n, k), {timeUs}});
-  }
-  return shapes;
+/// Whole weights, or widths, are held out with every m: a neighbouring m would
+/// give the answer away.
+bool isHeldOut(const Shape &shape) {
+  return getStableHash(shape.family) % 4 == 0;
 }
 
 void extendShortlist(const CostModel &model, Shape &shape) {
@@ -69,7 +50,7 @@ void extendShortlist(const CostModel &model, Shape &shape) {
 ModelConstants fit(const Gpu &gpu, std::vector<Shape> shapes) {
   ModelConstants constants = getNominalConstants();
   for (int ranking = 0; ranking < kRankings; ++ranking) {
-    std::vector<Timing> timings;
+    std::vector<Timing> timings = getRopeTimings(gpu);
     for (Shape &shape : shapes) {
       extendShortlist(CostModel(gpu, constants), shape);
       timings.push_back(shape.timing);
@@ -81,25 +62,27 @@ ModelConstants fit(const Gpu &gpu, std::vector<Shape> shapes) {
 }
 
 void printErrors(const CostModel &model, const char *label,
-                 const std::vector<Shape> &shapes) {
+                 const std::vector<Shape> &shapes, bool ofGemms) {
   std::vector<double> errors;
-  for (const Shape &shape : shapes) {
-    RankedConfig best = model.findBest(shape.kernel).value();
-    errors.push_back(std::abs(best.timeUs / shape.timing.timeUs - 1));
-  }
+  for (const Shape &shape : shapes)
+    if (shape.kernel.hasGemm() == ofGemms)
+      errors.push_back(std::abs(
+          model.findBest(shape.kernel)->timeUs / shape.timing.timeUs - 1));
+  if (errors.empty())
+    return;
   std::ranges::sort(errors);
   std::cout << absl::StrFormat(
-      "// %d %s shapes: off by %.1f%% at the median and %.1f%% at p90.\n",
-      errors.size(), label, 100 * errors[errors.size() / 2],
-      100 * errors[errors.size() * 9 / 10]);
+      "// %d %s %s: off by %.1f%% at the median and %.1f%% at p90.\n",
+      errors.size(), label, ofGemms ? "GEMMs" : "other kernels",
+      100 * errors[errors.size() / 2], 100 * errors[errors.size() * 9 / 10]);
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
-  bool scoresOnly = argc == 4 && std::string_view(argv[3]) == "--score";
-  if (argc != 3 && !scoresOnly) {
-    std::cerr << "usage: " << argv[0] << " GPU TIMINGS.csv [--score]\n";
+  bool scoresOnly = argc > 2 && std::string_view(argv[2]) == "--score";
+  if (argc < 3 + scoresOnly) {
+    std::cerr << "usage: " << argv[0] << " GPU [--score] TIMINGS.csv...\n";
     return 1;
   }
   absl::StatusOr<const Gpu *> gpu = findGpu(argv[1]);
@@ -109,19 +92,23 @@ int main(int argc, char **argv) {
   }
   std::vector<Shape> fitted, heldOut;
   size_t seen = 0;
-  for (Shape &shape : readShapes(argv[2])) {
-    if (isHeldOut(shape.kernel))
-      heldOut.push_back(std::move(shape));
-    else if (seen++ % kFitStride == 0)
-      fitted.push_back(std::move(shape));
+  for (const char *path : std::span(argv + 2 + scoresOnly, argv + argc)) {
+    for (Shape &shape : readShapes(path, **gpu)) {
+      if (isHeldOut(shape))
+        heldOut.push_back(std::move(shape));
+      else if (seen++ % kFitStride == 0)
+        fitted.push_back(std::move(shape));
+    }
   }
   if (fitted.empty() || heldOut.empty()) {
-    std::cerr << "error: '" << argv[2] << "' has too few bf16 timings\n";
+    std::cerr << "error: the files have too few timings of that card\n";
     return 1;
   }
   CostModel model(**gpu, scoresOnly ? getPublishedConstants(**gpu)
                                     : fit(**gpu, fitted));
-  printErrors(model, "fitted", fitted);
-  printErrors(model, "held-out", heldOut);
+  for (bool ofGemms : {true, false}) {
+    printErrors(model, "fitted", fitted, ofGemms);
+    printErrors(model, "held-out", heldOut, ofGemms);
+  }
   printConstants(**gpu, model.getConstants());
 }

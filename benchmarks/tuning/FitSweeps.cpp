@@ -9,7 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Fit.h"
+#include "PublishedTimings.h"
 
 #include "gpufuse/Compiler/FusedPlan.h"
 #include "gpufuse/Support/Files.h"
@@ -31,7 +31,7 @@ namespace {
 constexpr int kSteps = 30;
 /// Each kernel is held out of one of this many fits.
 constexpr size_t kFolds = 4;
-/// Fewer say too little about 19 constants.
+/// Fewer say too little about 20 constants.
 constexpr size_t kFewestKernels = 12;
 
 /// A timing for each configuration that was tried.
@@ -83,7 +83,7 @@ absl::Status Sweeps::read(const std::string &path) {
 
 /// Fits all kernels but those of the fold `heldOut`.
 ModelConstants fit(const Sweeps &sweeps, size_t heldOut = kFolds) {
-  std::vector<Timing> timings;
+  std::vector<Timing> timings = getRopeTimings(*sweeps.gpu);
   for (size_t i = 0; i < sweeps.kernels.size(); ++i)
     if (i % kFolds != heldOut)
       timings.insert(timings.end(), sweeps.kernels[i].begin(),

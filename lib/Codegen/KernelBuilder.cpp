@@ -123,6 +123,7 @@ std::string KernelBuilder::addScratch(StringRef type, StringRef name,
 std::string KernelBuilder::addCounters(StringRef name, const Expr &count) {
   if (llvm::is_contained(names, name))
     return name.str();
+  launch.restoresCounters = true;
   Expr offset = allocate(launch.counterBytes, count * Expr(4));
   return addParameter(
       "u32 *", name,

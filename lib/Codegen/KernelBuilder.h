@@ -62,7 +62,8 @@ public:
   /// A `type *` to `bytes` of dirty memory.
   std::string addScratch(llvm::StringRef type, llvm::StringRef name,
                          const Expr &bytes);
-  /// A `u32 *` to `count` counters that are zero when the kernel starts.
+  /// A `u32 *` to `count` counters that are zero when the kernel starts. It
+  /// must leave them so.
   std::string addCounters(llvm::StringRef name, const Expr &count);
 
   /// Addresses for tensor maps.

@@ -3,14 +3,14 @@
 #ifndef GPUFUSE_LIB_COMPILER_BUILD_H
 #define GPUFUSE_LIB_COMPILER_BUILD_H
 
+#include "Sizes.h"
 #include "gpufuse/Compiler/FusedPlan.h"
 
 namespace gpufuse {
 
 struct GuardedPlan {
   FusedPlan plan;
-  /// As `LaunchPlan::applies`.
-  Expr applies;
+  Bucket bucket;
 };
 
 /// Compiles plans of one source into a program, in their order.

@@ -107,10 +107,11 @@ std::string describe(const Size &size, std::span<const int64_t> symbols) {
   return "[" + std::to_string(first) + ".." + std::to_string(last) + "]";
 }
 
-CacheKey makeKey(std::string kind, const Gpu &gpu, bool strict, bool tf32) {
+CacheKey makeKey(std::string kind, const Gpu &gpu, bool strict, bool tf32,
+                 bool fastAccum) {
   return {.kind = std::move(kind),
           .numerics = std::string(strict ? "strict" : "default") +
-                      (tf32 ? "+tf32" : ""),
+                      (tf32 ? "+tf32" : "") + (fastAccum ? "+fast_accum" : ""),
           .gpu = std::string(gpu.name),
           .generator = std::string(kGeneratorVersion)};
 }
@@ -121,7 +122,7 @@ CacheKey getKernelKey(KernelOp kernel, const Gpu &gpu,
                       std::span<const int64_t> symbols) {
   CacheKey key =
       makeKey("kernel", gpu, kernel.getNumerics() == Numerics::Strict,
-              kernel.getTf32());
+              kernel.getTf32(), kernel.hasFastAccum());
   Fingerprint(kernel, /*includesShapes=*/false).fill(key);
 
   Size batch = kernel.getBatch(), rows = kernel.getRows();
@@ -142,7 +143,8 @@ CacheKey getKernelKey(KernelOp kernel, const Gpu &gpu,
 
 CacheKey getPlanKey(func::FuncOp function, const CompileOptions &options,
                     const Gpu &gpu, std::span<const int64_t> symbols) {
-  CacheKey key = makeKey("plan", gpu, options.strictNumerics, options.tf32);
+  CacheKey key = makeKey("plan", gpu, options.strictNumerics, options.tf32,
+                         options.fastAccum);
   Fingerprint(function, /*includesShapes=*/true).fill(key);
 
   // The layout covers every static extent. Show a few, and all dynamic ones.

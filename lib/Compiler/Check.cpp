@@ -23,13 +23,16 @@ gpufuse::checkFunction(Source::State &source, const OwnedFunction &function,
                        const CompileOptions &options, int64_t workLimit) {
   Session session(source, options);
   CheckOptions checking = {options.strictNumerics, options.tf32};
+  checking.fastAccum = options.fastAccum;
   if (workLimit != 0)
     checking.workLimit = workLimit;
 
   OwnedFunction copy = function.clone();
   if (hasKernels(copy.function)) {
-    for (KernelOp kernel : copy.function.getOps<KernelOp>())
+    for (KernelOp kernel : copy.function.getOps<KernelOp>()) {
       checking.tf32 |= kernel.getTf32();
+      checking.fastAccum |= kernel.hasFastAccum();
+    }
     for (StringRef dialect : {"linalg", "math", "tensor"})
       source.context.getOrLoadDialect(dialect);
     if (failed(lowerToLinalg(copy.function)))

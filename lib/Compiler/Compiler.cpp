@@ -6,7 +6,7 @@
 #include "Distributions.h"
 #include "PlanState.h"
 #include "ProgramBuilder.h"
-#include "Sizes.h"
+#include "SizeRanges.h"
 #include "gpufuse/Codegen/StagingCopy.h"
 #include "gpufuse/Support/Status.h"
 
@@ -22,7 +22,8 @@ static FailureOr<TestInfo> getTestInfo(Source::State &source,
   if (failed(probe))
     return failure();
   TestInfo test = {.strictNumerics = options.strictNumerics,
-                   .tf32 = options.tf32};
+                   .tf32 = options.tf32,
+                   .fastAccum = options.fastAccum};
   for (Value argument : probe->getArguments())
     test.distributions.push_back(chooseDistribution(argument));
   if (source.sources.getMemoryBuffer(source.sources.getMainFileID())
@@ -44,20 +45,20 @@ static void warnOfUsage(const DraftKernel &kernel) {
         << "ptxas on kernel '" << kernel.planned.name << "': " << remark;
 }
 
-/// Fills in what follows from the compiled drafts.
-static absl::Status assemble(std::span<const GuardedPlan> plans,
+/// Fills in what follows from the compiled drafts, each beside its plan.
+static absl::Status assemble(std::span<const FusedPlan> plans,
                              std::span<const Draft> drafts,
                              const KernelCompiler &compiler, Program &program) {
-  const FusedPlan::State &first = plans.front().plan.getState();
+  const FusedPlan::State &first = plans.front().getState();
   Session session(first.source.getState(), first.options);
   for (const std::string &warning : compiler.getWarnings())
     session.warn(warning);
 
   ProgramBuilder builder(program);
   DenseSet<const CompiledKernel *> seen;
-  for (auto [guarded, draft] : llvm::zip_equal(plans, drafts)) {
-    BufferMap boundary = getBoundary(guarded.plan.getState().fused.function);
-    if (failed(builder.addPlan(draft, std::move(boundary), guarded.applies)))
+  for (auto [plan, draft] : llvm::zip_equal(plans, drafts)) {
+    BufferMap boundary = getBoundary(plan.getState().fused.function);
+    if (failed(builder.addPlan(draft, std::move(boundary))))
       return session.getError();
     for (const DraftKernel &kernel : draft.kernels) {
       if (!seen.insert(kernel.compiled).second)
@@ -84,17 +85,21 @@ gpufuse::buildProgram(std::span<const GuardedPlan> plans) {
   KernelCompiler compiler(options);
   std::map<std::string_view, const CompiledKernel *> stagingCopies;
   std::vector<Draft> drafts;
+  std::vector<FusedPlan> owners;
   for (const GuardedPlan &guarded : plans) {
     Session session(source.getState(), options);
     if (failed(checkOnlyKernels(guarded.plan.getState().fused.function)))
       return session.getError();
-    drafts.push_back(Draft::get(guarded.plan));
+    for (Draft &draft : splitBySize(Draft::get(guarded.plan), guarded.bucket)) {
+      drafts.push_back(std::move(draft));
+      owners.push_back(guarded.plan);
+    }
     Arch arch = guarded.plan.getGpu().arch;
     stagingCopies[getName(arch)] = compiler.add(
         arch, kStagingCopyEntry, std::string(getStagingCopySource()));
   }
   GPUFUSE_RETURN_IF_ERROR(compileDrafts(drafts, source, options, compiler));
-  GPUFUSE_RETURN_IF_ERROR(assemble(plans, drafts, compiler, program));
+  GPUFUSE_RETURN_IF_ERROR(assemble(owners, drafts, compiler, program));
   for (Variant &variant : program.variants)
     variant.stagingCopy = stagingCopies[variant.arch]->binary;
   GPUFUSE_RETURN_IF_ERROR(verify(program));
@@ -124,7 +129,7 @@ absl::StatusOr<Program> gpufuse::compile(const Source &source,
       GPUFUSE_ASSIGN_OR_RETURN(
           FusedPlan plan,
           FusedPlan::create(source, options, *gpu, bucket.typicalSymbols));
-      plans.push_back({std::move(plan), bucket.applies});
+      plans.push_back({std::move(plan), bucket});
     }
   }
   return buildProgram(plans);

@@ -48,6 +48,8 @@ private:
   LogicalResult openCache();
 
   LogicalResult fuseFunction();
+  bool isInCache(func::FuncOp fused);
+  bool needsFormerPlan(const FusionReport &report);
   void describeKernels();
   CacheKey findKernelKey(size_t index);
   FailureOr<PartialConfig> getForcedKnobs(size_t index);
@@ -132,10 +134,35 @@ static absl::StatusOr<PlanChoices> parsePlan(std::string_view text) {
   return plan;
 }
 
+bool Configurator::isInCache(func::FuncOp fused) {
+  return llvm::all_of(fused.getOps<KernelOp>(), [&](KernelOp op) {
+    auto found = cache->lookup(getKernelKey(op, gpu, symbols));
+    return found.ok() && found->entry;
+  });
+}
+
+/// A cache may be older than a rewrite, and hold only the kernels that come
+/// without it. Then this adds the choices that lead to those.
+bool Configurator::needsFormerPlan(const FusionReport &report) {
+  FusionOptions former = fusion;
+  for (const FusionDecision &decision : report.decisions)
+    if (!decision.former.empty() && decision.former != decision.taken)
+      former.choices.try_emplace(decision.key, decision.former);
+  if (former.choices == fusion.choices || isInCache(function))
+    return false;
+  former.matchesFirstRelease = true;
+  OwningOpRef<func::FuncOp> copy = unfused->clone();
+  if (failed(fuse(*copy, former)) || !isInCache(*copy))
+    return false;
+  fusion.choices = std::move(former.choices);
+  return true;
+}
+
 LogicalResult Configurator::fuseFunction() {
   using Fusion = CompileOptions::Fusion;
-  if (hasKernels(function) && (options.fusion != Fusion::Auto ||
-                               options.strictNumerics || options.tf32))
+  if (hasKernels(function) &&
+      (options.fusion != Fusion::Auto || options.strictNumerics ||
+       options.tf32 || options.fastAccum))
     emitWarning(function.getLoc(),
                 "the function is already fused, so its kernels keep their own "
                 "fusion and numerics");
@@ -156,10 +183,16 @@ LogicalResult Configurator::fuseFunction() {
             .tf32 = options.tf32,
             .gpu = &gpu,
             .symbols = {symbols.begin(), symbols.end()},
-            .choices = plan.choices};
+            .choices = plan.choices,
+            .fastAccum = options.fastAccum};
   if (cache && !hasKernels(function))
     unfused = function.clone();
   FailureOr<FusionReport> report = fuse(function, fusion);
+  if (unfused && succeeded(report) && needsFormerPlan(*report)) {
+    OwningOpRef<func::FuncOp> copy = unfused->clone();
+    function.getBody().takeBody(copy->getBody());
+    report = fuse(function, fusion);
+  }
   if (failed(report))
     return failure();
   for (const FusionDecision &decision : report->decisions) {

@@ -20,6 +20,8 @@ struct Draft {
   const Gpu *gpu;
   std::vector<int64_t> symbols;
   std::vector<DraftKernel> kernels;
+  /// As `LaunchPlan::applies`.
+  Expr applies = 1;
 
   /// All the kernels of a plan.
   static Draft get(const FusedPlan &plan);

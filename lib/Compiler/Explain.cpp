@@ -107,7 +107,8 @@ absl::StatusOr<std::string> gpufuse::explain(const Source &source,
       !hasKernels(source.getState().imported.function)) {
     CompileOptions unfused = {.fusion = CompileOptions::Fusion::None,
                               .strictNumerics = options.strictNumerics,
-                              .tf32 = options.tf32};
+                              .tf32 = options.tf32,
+                              .fastAccum = options.fastAccum};
     GPUFUSE_ASSIGN_OR_RETURN(
         FusedPlan baseline,
         FusedPlan::create(source, unfused, gpu, buckets.back()));

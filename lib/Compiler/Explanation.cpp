@@ -3,6 +3,7 @@
 #include "Explanation.h"
 
 #include "gpufuse/Support/Text.h"
+#include "gpufuse/Target/Demand.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -138,33 +139,48 @@ static json::Object toJson(const Explanation::Totals &totals) {
                       {"modelled_us", totals.modelledUs}};
 }
 
-static json::Object toJson(const Explanation::Kernel &kernel) {
+/// What the model counted, for those who hold it to the machine code.
+static json::Object toJson(const Demand &demand) {
+  return json::Object{{"tiles", demand.tiles},
+                      {"sms", demand.sms},
+                      {"blocks_per_sm", demand.blocksPerSm},
+                      {"tiles_per_block", demand.alternates ? 2 : 1},
+                      {"warps_per_tile", demand.epilogue.warps},
+                      {"steps", demand.steps},
+                      {"split_k", demand.splitK},
+                      {"step_instructions", demand.step.instructions},
+                      {"epilogue_instructions", demand.sectionInstructions}};
+}
+
+static json::Object toJson(const Explanation::Kernel &kernel, const Gpu &gpu) {
   const PlannedKernel &planned = kernel.planned;
   const KernelSummary &summary = planned.summary;
   json::Array columns;
   for (const SectionSummary &section : summary.sections)
     columns.push_back(section.columns);
-  return json::Object{{"kernel", toUtf8(planned.name)},
-                      {"entry", kernel.entry},
-                      {"contractions", kernel.info.contractions},
-                      {"batch", summary.batch},
-                      {"rows", summary.rows},
-                      {"columns", std::move(columns)},
-                      {"depth", summary.depth},
-                      {"config", kernel.info.config},
-                      {"config_origin", describeOrigin(planned.origin)},
-                      {"modelled_us", planned.modelledUs},
-                      {"flops", kernel.info.flops},
-                      {"bytes_read", summary.bytesRead},
-                      {"bytes_written", summary.bytesWritten},
-                      {"fused", toJson(planned.notes, /*fused=*/true)},
-                      {"not_fused", toJson(planned.notes, /*fused=*/false)}};
+  return json::Object{
+      {"kernel", toUtf8(planned.name)},
+      {"entry", kernel.entry},
+      {"contractions", kernel.info.contractions},
+      {"batch", summary.batch},
+      {"rows", summary.rows},
+      {"columns", std::move(columns)},
+      {"depth", summary.depth},
+      {"config", kernel.info.config},
+      {"config_origin", describeOrigin(planned.origin)},
+      {"modelled_us", planned.modelledUs},
+      {"demand", toJson(getDemand(summary, planned.config, gpu))},
+      {"flops", kernel.info.flops},
+      {"bytes_read", summary.bytesRead},
+      {"bytes_written", summary.bytesWritten},
+      {"fused", toJson(planned.notes, /*fused=*/true)},
+      {"not_fused", toJson(planned.notes, /*fused=*/false)}};
 }
 
 std::string gpufuse::printJson(const Explanation &explanation) {
   json::Array launches, choices;
   for (const Explanation::Kernel &kernel : explanation.kernels)
-    launches.push_back(toJson(kernel));
+    launches.push_back(toJson(kernel, *explanation.gpu));
   for (const FusionChoice &choice : explanation.choices)
     choices.push_back(json::Object{{"decision", choice.key},
                                    {"options", choice.options},
@@ -177,6 +193,8 @@ std::string gpufuse::printJson(const Explanation &explanation) {
       {"arch", std::string(getName(explanation.gpu->arch))},
       {"gpu", std::string(explanation.gpu->name)},
       {"peak_tflops", explanation.gpu->getPeakFlops(ElementType::F16) / 1e12},
+      {"clock_mhz", explanation.gpu->clockMhz},
+      {"dram_gbps", explanation.gpu->dramGBps},
       {"peak_is_guessed", !explanation.gpu->isListed},
       {"source", "modelled"},
       {"symbols", explanation.symbols},

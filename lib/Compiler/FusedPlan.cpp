@@ -75,6 +75,6 @@ absl::Status FusedPlan::setConfig(size_t kernel, const KernelConfig &config) {
 }
 
 absl::StatusOr<Program> FusedPlan::build() const {
-  GuardedPlan always[] = {{*this, 1}};
+  GuardedPlan always[] = {{*this, {.applies = 1}}};
   return buildProgram(always);
 }

@@ -190,8 +190,7 @@ FusedPlan::buildKernel(size_t kernel, const KernelConfig &config) const {
   Session session(state->source.getState(), state->options);
   if (failed(ProgramBuilder(built.program)
                  .addPlan(draft,
-                          bindBoundary(slice, state->symbols, built.program),
-                          1)))
+                          bindBoundary(slice, state->symbols, built.program))))
     return session.getError();
   fixSymbols(built.program.variants.front().plans.front());
 

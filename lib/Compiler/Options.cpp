@@ -113,6 +113,8 @@ static absl::Status setOption(CompileOptions &options, StringRef name,
                   {{"default", false}, {"strict", true}});
   if (name == "tf32")
     return setSwitch(value, options.tf32);
+  if (name == "fast-accum")
+    return setSwitch(value, options.fastAccum);
   if (name == "entry")
     return setText(options.entry);
   if (name == "dim")

@@ -48,6 +48,8 @@ struct PlanPass : PassWrapper<PlanPass, OperationPass<func::FuncOp>> {
   Text config{*this, "config", cl::desc("[KERNEL:]KNOB=VALUE,...")};
   Text cache{*this, "cache", cl::desc("A tuning cache to read")};
   Option<bool> tf32{*this, "tf32", cl::desc("Let f32 GEMMs use TF32")};
+  Option<bool> fastAccum{*this, "fast-accum",
+                         cl::desc("Let fp8 GEMMs sum with fewer bits")};
   Option<bool> failOnMiss{*this, "fail-on-miss",
                           cl::desc("Make a miss in the tuning cache an error")};
 };
@@ -57,6 +59,7 @@ struct PlanPass : PassWrapper<PlanPass, OperationPass<func::FuncOp>> {
 absl::StatusOr<CompileOptions> PlanPass::getCompileOptions() const {
   CompileOptions options;
   options.tf32 = tf32;
+  options.fastAccum = fastAccum;
   options.requireTuned = failOnMiss;
   for (const Text *text :
        {&arch, &gpu, &fusion, &numerics, &dim, &config, &cache})

@@ -120,7 +120,7 @@ static Expr getResultBytes(const DraftKernel &kernel, OpResult result) {
 }
 
 LaunchPlan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
-  LaunchPlan plan = {.typicalSymbols = draft.symbols};
+  LaunchPlan plan = {.applies = draft.applies, .typicalSymbols = draft.symbols};
   for (const DraftKernel &kernel : draft.kernels) {
     Launch launch = {.description = kernel.emitted.launch,
                      .info = getInfo(kernel, *draft.gpu)};
@@ -195,8 +195,7 @@ Variant &ProgramBuilder::getVariant(const Gpu &gpu) {
       Variant{std::string(getName(gpu.arch)), std::string(gpu.name)});
 }
 
-LogicalResult ProgramBuilder::addPlan(const Draft &draft, BufferMap buffers,
-                                      const Expr &applies) {
+LogicalResult ProgramBuilder::addPlan(const Draft &draft, BufferMap buffers) {
   for (const DraftKernel &kernel : draft.kernels)
     for (Value input : KernelOp(kernel.op).getInputs())
       if (failed(bindConstant(input, buffers)))
@@ -205,7 +204,6 @@ LogicalResult ProgramBuilder::addPlan(const Draft &draft, BufferMap buffers,
   Variant &variant = getVariant(*draft.gpu);
   LaunchPlan &plan =
       variant.plans.emplace_back(getPlan(draft, std::move(buffers)));
-  plan.applies = applies;
   for (auto [launch, kernel] : llvm::zip_equal(plan.launches, draft.kernels)) {
     auto [known, isNew] =
         binaries.try_emplace(kernel.compiled, variant.binaries.size());

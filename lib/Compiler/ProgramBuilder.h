@@ -28,8 +28,7 @@ public:
   explicit ProgramBuilder(Program &program) : program(program) {}
 
   /// Appends a plan to the variant for the draft's card. Needs a Session.
-  mlir::LogicalResult addPlan(const Draft &draft, BufferMap buffers,
-                              const Expr &applies);
+  mlir::LogicalResult addPlan(const Draft &draft, BufferMap buffers);
 
 private:
   Variant &getVariant(const Gpu &gpu);

@@ -126,7 +126,10 @@ gpufuse::getBuckets(func::FuncOp function,
                     measure.getFactor() > range.limit))
       continue;
     buckets.push_back({isLast ? Expr(1) : isLess(measure, range.limit + 1),
-                       getTypicalSymbols(measure, range.typical, *given)});
+                       getTypicalSymbols(measure, range.typical, *given),
+                       dims.empty() ? measure : Size(),
+                       buckets.empty() ? 0 : buckets.back().limit,
+                       range.limit});
   }
   if (absl::Status status =
           checkSizes(signature, buckets.back().typicalSymbols);

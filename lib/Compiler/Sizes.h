@@ -23,6 +23,10 @@ struct Bucket {
   /// As `LaunchPlan::applies`.
   Expr applies;
   std::vector<int64_t> typicalSymbols;
+  /// The bucket holds the sizes for which `measure` is above `floor`, and at
+  /// most `limit`. The measure is static if the bucket holds all sizes.
+  Size measure;
+  int64_t floor = 0, limit = INT64_MAX;
 };
 
 /// Divides the sizes by the rows of the heaviest dynamic kernel, smallest

@@ -10,9 +10,7 @@ using namespace mlir;
 using enum Reading;
 using enum Spelling::Assumption;
 
-// Two roundings share an instruction, and so do many a product and a sum.
-static constexpr ScalarCost kFree = {0, 0}, kRounding = {0.5, 0},
-                            kFusible = {0.75, 0}, kConversion = {0, 1},
+static constexpr ScalarCost kFree = {0, 0}, kConversion = {0, 1},
                             kDivision = {20, 1};
 
 static constexpr Spelling kSpellings[] = {
@@ -20,7 +18,7 @@ static constexpr Spelling kSpellings[] = {
     {"arith.cmpf", Plain, nullptr},
     {"arith.cmpi", Plain, nullptr},
     {"arith.extf", Plain, nullptr},
-    {"arith.truncf", Plain, nullptr, kRounding},
+    {"arith.truncf", Plain, nullptr},
     {"arith.sitofp", Plain, nullptr, kConversion},
     {"arith.uitofp", Plain, nullptr, kConversion},
     {"arith.fptosi", Plain, nullptr, kConversion},
@@ -29,9 +27,9 @@ static constexpr Spelling kSpellings[] = {
     {"arith.select", Plain, "$0 ? $1 : $2"},
     {"arith.bitcast", Plain, "bitCast<$5>($0)", kFree},
 
-    {"arith.addf", Float, "$0 + $1", kFusible},
-    {"arith.subf", Float, "$0 - $1", kFusible},
-    {"arith.mulf", Float, "$0 * $1", kFusible},
+    {"arith.addf", Float, "$0 + $1"},
+    {"arith.subf", Float, "$0 - $1"},
+    {"arith.mulf", Float, "$0 * $1"},
     {"arith.divf",
      Float,
      "fast::reciprocalNormal($1)",
@@ -194,7 +192,39 @@ const Spelling *gpufuse::findSpelling(Operation *op) {
   return nullptr;
 }
 
+/// Two roundings for memory share an instruction. One to fp8 also tests the
+/// range.
+static ScalarCost getRoundingCost(arith::TruncFOp op) {
+  bool isWidened = llvm::any_of(op->getUsers(), llvm::IsaPred<arith::ExtFOp>);
+  return {(isWidened ? 1 : 0.5) +
+              2 * (op.getType().getIntOrFloatBitWidth() == 8),
+          0};
+}
+
+/// Whether it shares an instruction with its user: a product with a sum, and a
+/// ReLU with a rounding.
+static bool isContracted(Operation *op) {
+  if (!op->hasOneUse())
+    return false;
+  Operation *user = *op->user_begin();
+  if (isa<arith::MaximumFOp>(op))
+    return isa<arith::TruncFOp>(user) &&
+           getFloatConstant(op->getOperand(1)) == 0.0;
+  if (!isa<arith::MulFOp>(op))
+    return false;
+  if (auto kind = user->getAttrOfType<ReduceKindAttr>("kind"))
+    return kind.getValue() == ReduceKind::Sum;
+  // Of two products, the first.
+  Operation *first = user->getOperand(0).getDefiningOp<arith::MulFOp>();
+  return isa<arith::AddFOp, arith::SubFOp>(user) &&
+         (!first || first == op || !first->hasOneUse());
+}
+
 ScalarCost gpufuse::getCost(Operation *op) {
+  if (auto rounding = dyn_cast<arith::TruncFOp>(op))
+    return getRoundingCost(rounding);
+  if (isContracted(op))
+    return kFree;
   const Spelling *spelling = findSpelling(op);
   ScalarCost cost = spelling ? spelling->cost : kFree;
   if (op->getNumResults() == 1 && op->getResult(0).getType().isF64())

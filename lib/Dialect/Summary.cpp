@@ -6,6 +6,8 @@
 #include "gpufuse/Dialect/RowDomain.h"
 #include "gpufuse/Dialect/ScalarOps.h"
 #include "gpufuse/Dialect/SectionSchedule.h"
+#include "gpufuse/Target/AccumulatorLayout.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -48,7 +50,7 @@ private:
   bool variesByRow(Value value) const {
     return rowDomain || variance.lookup(value).row;
   }
-  ScalarCost getElementCost(Operation *op) const;
+  ScalarCost getElementCost(Operation *op);
   SectionSummary summarizeSection(SectionOp section);
   void addAccess(SectionSummary &summary, Type type, const IndexExpr &offset,
                  bool isStore);
@@ -66,6 +68,8 @@ private:
   std::optional<RowDomain> rowDomain;
   VarianceAnalysis variance;
   llvm::SmallMapVector<Value, Reads, 8> reads;
+  /// Values that a whole group of columns shares.
+  DenseSet<Value> groupValues;
   double bytesWritten = 0;
   KernelSummary result;
 };
@@ -125,12 +129,34 @@ OperandSummary Summarizer::summarizeOperand(Operation *op) {
   return operand.summary;
 }
 
-/// What `op` adds to each element of its section.
-ScalarCost Summarizer::getElementCost(Operation *op) const {
+/// Whether it picks by the place in a group of columns, which is a constant
+/// once an epilogue is unrolled.
+static bool picksByPlace(Operation *op) {
+  auto select = dyn_cast<arith::SelectOp>(op);
+  auto test =
+      select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  auto index = test ? test.getLhs().getDefiningOp<IndexOp>() : nullptr;
+  return index && test.getRhs().getDefiningOp<arith::ConstantOp>() &&
+         llvm::all_of(index.getOffset().getTerms(),
+                      [](const IndexExpr::Term &term) {
+                        return term.axis == Axis::Column && term.wraps;
+                      });
+}
+
+/// What `op` adds to each element of its section. Ops must come in order.
+ScalarCost Summarizer::getElementCost(Operation *op) {
   auto isPerElement = [&](Value value) {
-    return variesByRow(value) && variance.lookup(value).column;
+    return variesByRow(value) && variance.lookup(value).column &&
+           !groupValues.contains(value);
   };
-  if (op->getNumResults() == 0 || !isPerElement(op->getResult(0)))
+  if (isa<ReduceOp>(op) ||
+      (isScalarOp(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+         return !variance.lookup(operand).column ||
+                groupValues.contains(operand);
+       })))
+    groupValues.insert_range(op->getResults());
+  if (op->getNumResults() == 0 || !isPerElement(op->getResult(0)) ||
+      (!rowDomain && picksByPlace(op)))
     return {};
   if (isa<CombineOp, GatherOp>(op))
     return {isa<CombineOp>(op) ? 40.0 : 4.0, 0};
@@ -149,6 +175,7 @@ static void countCrossing(SectionSummary &summary, Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case([&](ReduceOp reduce) {
         ++(reduce.getGroup() ? summary.groupReductions : summary.rowReductions);
+        summary.mergeCost += 2;
         addGroup(static_cast<int64_t>(reduce.getGroup().value_or(1)));
       })
       .Case([&](FoldOp fold) {
@@ -158,16 +185,23 @@ static void countCrossing(SectionSummary &summary, Operation *op) {
       })
       .Case([&](ShuffleOp shuffle) {
         ++summary.shuffles;
+        if (!AccumulatorLayout::staysInLane(shuffle.getSources()))
+          summary.cost += {3, 0};
         addGroup(static_cast<int64_t>(shuffle.getSources().size()));
       })
       .Case([&](PartialOp partial) {
         ++(partial.getSpan() == Span::Columns ? summary.partialsOverColumns
            : partial.getSpan() == Span::Rows  ? summary.partialsOverRows
                                               : summary.partialsOverAll);
+        if (partial.getSpan() == Span::Columns)
+          summary.mergeCost +=
+              getNumCombinedValues(partial.getKind()) == 2 ? 22 : 2;
         if (partial.getKind() == ReduceKind::ExpSum)
           summary.cost += {3, 1};
         if (partial.getKind() == ReduceKind::Moments)
           summary.cost += {2, 0};
+        if (partial.getKind() == ReduceKind::ArgMax)
+          summary.cost += {5, 0};
       })
       .Case([&](CombineOp) { ++summary.combines; });
 }
@@ -221,6 +255,7 @@ KernelSummary Summarizer::run() {
     result.dynamicDepth = !lhs.getDepth().isStatic();
     result.lhs = summarizeOperand(lhs);
     result.tf32 = kernel.getTf32();
+    result.fastAccumulation = kernel.hasFastAccum();
     result.rowStatistics = static_cast<int>(lhs.getNumResults());
   }
   for (SectionOp section : kernel.getSections())

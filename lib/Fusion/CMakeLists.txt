@@ -4,8 +4,10 @@ gpufuse_add_layer(Fusion
     Graph/BodyTranslator.cpp Graph/Contractions.cpp Graph/Graph.cpp
     Graph/GraphBuilder.cpp Graph/Reductions.cpp Graph/Scalar.cpp
     Graph/ShapeInference.cpp Graph/Simplify.cpp
-    Rewrites/DeferRowScales.cpp Rewrites/ReduceRowGathers.cpp Rewrites/SplitColumns.cpp
-    Planning/Alignment.cpp Planning/Evaluator.cpp Planning/GraphPlan.cpp
+    Rewrites/CopyOperands.cpp Rewrites/DeferRowScales.cpp Rewrites/ReduceRowGathers.cpp
+    Rewrites/SplitColumns.cpp
+    Planning/Alignment.cpp Planning/Evaluator.cpp Planning/ExtremumSearch.cpp
+    Planning/GraphPlan.cpp
     Planning/GraphPlanner.cpp Planning/Joiner.cpp Planning/OneValue.cpp
     Planning/Outputs.cpp Planning/Partials.cpp Planning/Prologue.cpp Planning/Search.cpp
     Emission/Emitter.cpp Emission/Notes.cpp Emission/RegionEmitter.cpp

@@ -9,8 +9,17 @@ using llvm::StringRef;
 // `--choice` takes these spellings and tuning caches store them, so they never
 // change. test/Released holds them to that.
 
-/// What comes before and after the sizes, in the order of Subject.
-static constexpr std::pair<StringRef, StringRef> kSubjects[] = {
+namespace {
+struct SubjectSpelling {
+  /// What comes before and after the sizes.
+  StringRef before, after;
+  /// As `FusionDecision::former`.
+  std::optional<Option> former;
+};
+} // namespace
+
+/// In the order of Subject.
+static constexpr SubjectSpelling kSubjects[] = {
     {"epilogue of ", ""},
     {"3 accumulators of ", ""},
     {"4 accumulators of ", ""},
@@ -24,17 +33,19 @@ static constexpr std::pair<StringRef, StringRef> kSubjects[] = {
     {"row scale of ", " input"},
     {"row scale of ", " input with other uses"},
     {"row scale of ", " between GEMMs"},
-    {"row scale of ", " between GEMMs with other uses"}};
-static_assert(std::size(kSubjects) ==
-              int(Subject::SharedScaleBetweenGemms) + 1);
+    {"row scale of ", " between GEMMs with other uses"},
+    {"index reduction of ", "", Option::InOrder},
+    {"operand layout of ", "", Option::InPlace}};
+static_assert(std::size(kSubjects) == int(Subject::OperandLayout) + 1);
 
 /// In the order of Option.
 static constexpr StringRef kOptions[] = {
-    "apart",          "fused",          "merged",
-    "partials",       "in place",       "in the main loop",
-    "shared",         "split",          "whole",
-    "after the GEMM", "before the GEMM"};
-static_assert(std::size(kOptions) == int(Option::BeforeGemm) + 1);
+    "apart",          "fused",           "merged",
+    "partials",       "in place",        "in the main loop",
+    "shared",         "split",           "whole",
+    "after the GEMM", "before the GEMM", "in order",
+    "in parallel",    "copied"};
+static_assert(std::size(kOptions) == int(Option::Copied) + 1);
 
 Answers fusion::parseAnswers(const FusionChoices &choices) {
   Answers answers;
@@ -42,8 +53,8 @@ Answers fusion::parseAnswers(const FusionChoices &choices) {
     const StringRef *option = llvm::find(kOptions, text);
     for (auto [subject, spelling] : llvm::enumerate(kSubjects))
       if (StringRef sizes = key; option != std::end(kOptions) &&
-                                 sizes.consume_front(spelling.first) &&
-                                 sizes.consume_back(spelling.second))
+                                 sizes.consume_front(spelling.before) &&
+                                 sizes.consume_back(spelling.after))
         answers[{Subject(subject), sizes.str()}] = Option(option - kOptions);
   }
   return answers;
@@ -54,9 +65,11 @@ bool gpufuse::isKnownChoice(const std::string &key, const std::string &option) {
 }
 
 FusionDecision Decision::spell() const {
-  auto [before, after] = kSubjects[int(question.subject)];
+  auto [before, after, former] = kSubjects[int(question.subject)];
   FusionDecision spelled = {.key = (before + question.sizes + after).str(),
                             .taken = kOptions[int(taken)].str()};
+  if (former)
+    spelled.former = kOptions[int(*former)];
   for (Option option : options)
     spelled.options.emplace_back(kOptions[int(option)]);
   return spelled;

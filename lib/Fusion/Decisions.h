@@ -34,6 +34,9 @@ enum class Subject : uint8_t {
   ScaleOfSharedInput,
   ScaleBetweenGemms,
   SharedScaleBetweenGemms,
+  // The first release had none of the rest.
+  IndexReduction,
+  OperandLayout,
 };
 
 enum class Option : uint8_t {
@@ -49,6 +52,9 @@ enum class Option : uint8_t {
   Whole,
   AfterGemm,
   BeforeGemm,
+  InOrder,
+  InParallel,
+  Copied,
 };
 
 inline constexpr llvm::StringRef kKeptApart =

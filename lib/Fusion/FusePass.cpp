@@ -58,6 +58,7 @@ struct FusePass : gpufuse::impl::FusePassBase<FusePass> {
       auto [key, option] = choice.rsplit('=');
       options.choices[key.str()] = option.str();
     }
+    options.fastAccum = fastAccum;
     options.lists = dumpsGraph || dumpsRewritten || dumpsPlan;
     FailureOr<FusionReport> report = fuse(function, options);
     if (failed(report))

@@ -55,6 +55,6 @@ FailureOr<FusionReport> gpufuse::fuse(func::FuncOp function,
     report.plan = print(plan);
   }
   shapes->annotate(function);
-  applyPlan(plan, *shapes, function, options.tf32);
+  applyPlan(plan, *shapes, function, options);
   return report;
 }

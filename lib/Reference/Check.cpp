@@ -435,7 +435,8 @@ absl::StatusOr<CheckReport> checkResults(func::FuncOp function,
     return result.type == ElementType::F64;
   });
   Checker checker(function, arguments,
-                  {options.strict, options.tf32, !options.strict && !givesF64},
+                  {options.strict, options.tf32, options.fastAccum,
+                   !options.strict && !givesF64},
                   double(options.workLimit));
   CheckReport report;
   for (auto [i, actual] : llvm::enumerate(results)) {

@@ -132,8 +132,7 @@ private:
         Sum sum;
         sum.add(nest.getOutput().tensor.node->at(offsets[element]));
         addProducts(heldVectors[held.numbers[element]], vector, sum);
-        set(offsets[element], sum.finish(nest.getDepth(), summation.termSigma,
-                                         summation.rounding));
+        set(offsets[element], sum.finish(nest.getDepth(), summation));
       }
     }
   }

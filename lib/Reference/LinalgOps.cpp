@@ -190,14 +190,17 @@ private:
   }
 
   Summation getSummation(Value term) const {
-    double termSigma = 0;
+    const Contract &contract = scope.contract;
+    Summation summation = {
+        0, contract.getRounding(*getStorageType(yielded.getType()))};
     if (Operation *product = getProducer(skipWidening(term), "arith.mulf"))
       for (Value factor : product->getOperands())
-        if (auto type = getStorageType(skipWidening(factor).getType()))
-          termSigma =
-              std::max(termSigma, scope.contract.getProductSigma(*type));
-    return {termSigma,
-            scope.contract.getRounding(*getStorageType(yielded.getType()))};
+        if (auto type = getStorageType(skipWidening(factor).getType())) {
+          summation.termSigma =
+              std::max(summation.termSigma, contract.getProductSigma(*type));
+          summation.unit = std::max(summation.unit, contract.getSumUnit(*type));
+        }
+    return summation;
   }
 
   absl::StatusOr<Body> translateBody(Value term) const {

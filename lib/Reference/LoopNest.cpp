@@ -205,10 +205,8 @@ private:
     });
     if (graph.getNumMisses() != misses)
       return;
-    set(offset, body.summation
-                    ? sum.finish(nest.getDepth(), body.summation->termSigma,
-                                 body.summation->rounding)
-                    : value);
+    set(offset,
+        body.summation ? sum.finish(nest.getDepth(), *body.summation) : value);
   }
 
   LoopNest nest;

@@ -44,12 +44,6 @@ struct LoopNest {
   unsigned output;
 };
 
-/// How a result that is a sum of floats is accumulated.
-struct Summation {
-  double termSigma;
-  Rounding rounding;
-};
-
 /// The body of a linalg op.
 struct Body {
   std::shared_ptr<ScalarProgram> program;

@@ -116,8 +116,8 @@ double Contract::getProductSigma(ElementType type) const {
   }
 }
 
-Number Sum::finish(int64_t count, double termSigma,
-                   const Rounding &result) const {
+Number Sum::finish(int64_t count, const Summation &summation) const {
+  const auto &[termSigma, result, unit] = summation;
   if (isUndetermined || !std::isfinite(total))
     return {total, isUndetermined ? kInfinity : 0};
   // Terms of one sign may share an error, as a row shares its scale's. Among
@@ -128,7 +128,8 @@ Number Sum::finish(int64_t count, double termSigma,
   double products = termSigma * std::hypot(norm, total * 2 / 3);
   // Each addition rounds a partial sum. Tensor cores truncate, once for every 8
   // or 16 terms, and those errors do not cancel.
-  double additions = result.workingUnit * (norm + std::abs(total)) *
+  double additions = std::max(result.workingUnit, unit) *
+                     (norm + std::abs(total)) *
                      (std::sqrt(double(count)) / 2 + double(count) / 64);
   return result.allow({total, std::hypot(inherited, products, additions)});
 }

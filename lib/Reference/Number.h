@@ -87,14 +87,28 @@ struct Contract {
   Rounding getRounding(ElementType type) const;
   /// The relative error of one product in a contraction over `type`.
   double getProductSigma(ElementType type) const;
+  /// As `Summation::unit`, in such a contraction.
+  double getSumUnit(ElementType type) const {
+    return fastAccum && getBitWidth(type) == 8 ? 0x1p-14 : 0;
+  }
 
   bool strict = false;
   bool tf32 = false;
+  bool fastAccum = false;
   /// Whether f64 arithmetic may be done in f32.
   bool narrowsF64 = false;
   /// If not 0, each rounding commits a random error of its size instead of
   /// adding to sigma, which then stays 0. Each number gives other errors.
   unsigned draw = 0;
+};
+
+/// How a result that is a sum of floats is accumulated.
+struct Summation {
+  /// The relative error of each term, besides its own.
+  double termSigma;
+  Rounding rounding;
+  /// The precision of the running sum, if that is less than the result asks.
+  double unit = 0;
 };
 
 /// The running state of a sum that a kernel takes in any order.
@@ -111,9 +125,7 @@ struct Sum {
     isUndetermined |= term.isUndetermined();
   }
 
-  /// The sum of `count` terms that each have the relative error `termSigma`
-  /// besides their own.
-  Number finish(int64_t count, double termSigma, const Rounding &result) const;
+  Number finish(int64_t count, const Summation &summation) const;
 
   double total = 0;
   double squares = 0;

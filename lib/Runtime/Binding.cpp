@@ -37,6 +37,18 @@ absl::Status Binding::bind(const Signature &signature, Purpose purpose) {
                                                         : absl::OkStatus();
 }
 
+void Binding::setWorkspace(uint64_t address) {
+  workspace = address;
+  if (totals.counterBytes == 0)
+    return;
+  for (size_t i = 0; i < plan->plan.launches.size(); ++i)
+    if (int64_t bytes = getCounters(i).size;
+        bytes > CounterPool::kSetBytes ||
+        (bytes > 0 && !plan->plan.launches[i].description.restoresCounters))
+      return;
+  borrowed = loaded.getCounters().find(workspace);
+}
+
 void Binding::stage(Tensor &tensor) {
   if (tensor.stagingOffset >= 0)
     return;

@@ -23,7 +23,7 @@ public:
   absl::Status bind(const Signature &signature, Purpose purpose);
 
   int64_t getWorkspaceBytes() const { return totals.bytes; }
-  void setWorkspace(uint64_t address) { workspace = address; }
+  void setWorkspace(uint64_t address);
 
   const Call &getCall() const { return call; }
   const LoadedProgram &getLoaded() const { return loaded; }
@@ -36,9 +36,15 @@ public:
     uint64_t address;
     int64_t size;
   };
-  Range getAllCounters() const { return {workspace, totals.counterBytes}; }
+  /// The size of these two is what must be cleared: 0 for borrowed counters,
+  /// which each launch uses in turn.
+  Range getAllCounters() const {
+    return borrowed ? Range{borrowed, 0}
+                    : Range{workspace, totals.counterBytes};
+  }
   Range getCounters(size_t launch) const {
-    return getRegion(plan->layout.getCounters(launch));
+    return borrowed ? Range{borrowed, 0}
+                    : getRegion(plan->layout.getCounters(launch));
   }
   Range getScratch(size_t launch) const {
     return getRegion(plan->layout.getScratch(launch));
@@ -76,6 +82,8 @@ private:
   const LoadedPlan *plan = nullptr;
   SymbolValues symbols;
   uint64_t workspace = 0;
+  /// Counters from the CounterPool, or 0.
+  uint64_t borrowed = 0;
   WorkspaceLayout::Totals totals;
   absl::InlinedVector<WorkspaceLayout::Region, 512> regions;
   /// The arguments, then the results.

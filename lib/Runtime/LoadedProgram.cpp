@@ -164,6 +164,17 @@ absl::Status LoadedProgram::loadConstants(const Program &program) {
     GPUFUSE_ASSIGN_OR_RETURN(constants.emplace_back(),
                              DeviceBuffer::upload(driver, bytes));
   }
+  auto restoresCounters = [](const LaunchPlan &plan) {
+    return std::ranges::any_of(plan.launches, [](const Launch &launch) {
+      return launch.description.restoresCounters;
+    });
+  };
+  if (std::ranges::any_of(variant->plans, restoresCounters)) {
+    std::string zeros(CounterPool::kSets * CounterPool::kSetBytes, '\0');
+    GPUFUSE_ASSIGN_OR_RETURN(constants.emplace_back(),
+                             DeviceBuffer::upload(driver, zeros));
+    counters = std::make_unique<CounterPool>(constants.back().getAddress());
+  }
   GPUFUSE_ASSIGN_OR_RETURN(constants.emplace_back(),
                            DeviceBuffer::allocate(driver, kWorkspaceAlignment));
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #ifndef GPUFUSE_LIB_RUNTIME_LOADEDPROGRAM_H
 #define GPUFUSE_LIB_RUNTIME_LOADEDPROGRAM_H
 
+#include "CounterPool.h"
 #include "WorkspacePool.h"
 #include "gpufuse/Runtime/WorkspaceLayout.h"
 
@@ -17,7 +18,7 @@ struct LoadedPlan {
 };
 
 /// The modules, constants and workspaces that one context holds for a program.
-/// Only the workspaces change after loading.
+/// Only the workspaces and counters change after loading.
 class LoadedProgram {
 public:
   /// Loads into the current context, which belongs to `device`.
@@ -41,6 +42,8 @@ public:
   /// What the tensor map of an empty tensor points to.
   uint64_t getPlaceholder() const { return constants.back().getAddress(); }
   WorkspacePool &getWorkspaces() { return *workspaces; }
+  /// Only for a program in which some launch restores its counters.
+  CounterPool &getCounters() const { return *counters; }
 
 private:
   explicit LoadedProgram(const Driver &driver) : driver(driver) {}
@@ -59,9 +62,10 @@ private:
   std::vector<CUmodule> modules;
   CUfunction stagingCopy = nullptr;
   std::vector<LoadedPlan> plans;
-  /// The program's constants, then the placeholder.
+  /// The program's constants, the memory of any counters, then the placeholder.
   std::vector<DeviceBuffer> constants;
   std::unique_ptr<WorkspacePool> workspaces;
+  std::unique_ptr<CounterPool> counters;
 };
 
 } // namespace gpufuse

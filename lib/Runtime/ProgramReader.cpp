@@ -166,7 +166,8 @@ LaunchDescription Reader::read(const stored::LaunchDescription *launch) {
           .scratchBytes = read(launch->scratch_bytes()),
           .counterBytes = read(launch->counter_bytes()),
           .skip = read(launch->skip()),
-          .requirements = readAll(launch->requirements())};
+          .requirements = readAll(launch->requirements()),
+          .restoresCounters = launch->restores_counters()};
 }
 
 LaunchInfo Reader::read(const stored::LaunchInfo *info) {
@@ -192,7 +193,7 @@ Launch Reader::read(const stored::Launch *launch) {
 
 TestInfo Reader::read(const stored::TestInfo *test) {
   return {readAll(test->distributions()), read(test->reference_ir()),
-          test->strict_numerics(), test->tf32()};
+          test->strict_numerics(), test->tf32(), test->fast_accum()};
 }
 
 LaunchPlan Reader::read(const stored::Plan *plan) {

@@ -136,7 +136,7 @@ Writer::write(const LaunchDescription &launch) {
   return stored::CreateLaunchDescription(
       builder, grid, &block, &cluster, launch.sharedBytes,
       launch.dependentLaunch, parameters, scratchBytes, counterBytes, skip,
-      writeAll(launch.requirements));
+      writeAll(launch.requirements), launch.restoresCounters);
 }
 
 Offset<stored::LaunchInfo> Writer::write(const LaunchInfo &info) {
@@ -189,7 +189,8 @@ Offset<stored::TestInfo> Writer::write(const TestInfo &test) {
     distributions.emplace_back(range.low, range.high);
   stored::Blob referenceIr = addBlob(test.referenceIr);
   return stored::CreateTestInfoDirect(builder, &distributions, &referenceIr,
-                                      test.strictNumerics, test.tf32);
+                                      test.strictNumerics, test.tf32,
+                                      test.fastAccum);
 }
 
 Offset<stored::Program> Writer::write(const Program &program) {

@@ -2,6 +2,7 @@
 
 #include "gpufuse/Target/CostModel.h"
 
+#include "GemmRules.h"
 #include "gpufuse/Support/Status.h"
 #include "gpufuse/Target/Demand.h"
 
@@ -21,6 +22,9 @@ constexpr double kRingOverlap = 12;
 /// says how much. This is enough to prefer it.
 constexpr double kDependentLaunchGainUs = 0.01;
 
+/// The median error against measured times, rounded up.
+constexpr double kModelError = 0.05;
+
 /// The share of its issue slots that an SM fills from so many warps. One warp
 /// alone stalls on its own results about half of the time.
 double getIssueEfficiency(double warps) { return warps / (warps + 3); }
@@ -38,6 +42,8 @@ struct TileCycles {
   double epilogue = 0;
   /// The part of that for which no other tile could use the SM.
   double busy = 0;
+  /// What its epilogue adds to another team's main loop.
+  double interference = 0;
   /// Parts of the above, for the breakdown.
   double tensor = 0;
   double bandwidth = 0;
@@ -80,21 +86,22 @@ private:
 
 TileCycles Evaluation::timeGemmTile() const {
   const Demand::Step &step = demand.step;
-  double tensor =
-      std::max(step.tensorCycles, step.issueCycles) / card.tensorEfficiency;
-  double busy = overlap(tensor, step.sharedBytes / card.sharedBytesPerCycle,
+  double tensor = step.productCycles / card.tensorEfficiency;
+  double busy = overlap(tensor, step.issueCycles,
+                        step.sharedBytes / card.sharedBytesPerCycle,
                         step.loadBytes / card.portBytesPerCycle);
   // A warp uses only its own scheduler's tensor core.
   double chain =
       tensor + step.promotionCycles / getIssueEfficiency(kSchedulers);
-  double alone = std::max(busy, chain * kSchedulers / demand.mainLoopWarps) +
-                 card.stepCycles;
+  double alone =
+      std::max({busy, chain * kSchedulers / demand.mainLoopWarps,
+                step.issueCycles / getIssueEfficiency(demand.mainLoopWarps)}) +
+      card.stepCycles + step.waitsForLoads * latency;
   // A stage is in flight, then in use, then free to be filled again.
   double ring = (latency + demand.heldStages * alone) / demand.stages;
 
   const Demand::Epilogue &end = demand.epilogue;
-  double transfer = end.loadBytes / card.portBytesPerCycle +
-                    end.storeBytes / card.storeBytesPerCycle;
+  double transfer = (end.loadBytes + end.storeBytes) / card.storeBytesPerCycle;
   double scalar =
       overlap(end.issueCycles / getIssueEfficiency(end.warps), transfer);
   TileCycles tile;
@@ -103,6 +110,7 @@ TileCycles Evaluation::timeGemmTile() const {
       demand.steps * alone + std::max<double>(demand.steps - demand.stages, 0) *
                                  (getNorm(kRingOverlap, alone, ring) - alone);
   tile.scalar = (scalar + end.roundTrips * latency) / demand.splitK;
+  tile.interference = card.epilogueShare * scalar / demand.splitK;
   tile.epilogue =
       tile.scalar + card.tileCycles +
       (demand.splitK > 1 ? demand.splitBytes / card.storeBytesPerCycle +
@@ -134,8 +142,10 @@ double Evaluation::timeGemmSm(const TileCycles &tile) const {
       timeSplit() + timePartials() + (demand.splitK - 1) * tile.scalar;
   double chain = tile.mainLoop + tile.epilogue;
   if (demand.alternates) {
-    // Each main loop waits for the other one, and for its own last epilogue.
-    double turn = std::max(overlap(tile.mainLoop, tile.epilogue), tile.busy);
+    // A main loop waits for the other one, whose epilogue then gets in its way.
+    // And each team must finish a tile in two turns.
+    double turn =
+        getNorm(kRingOverlap, tile.mainLoop + tile.interference, chain / 2);
     return latency + chain + (tilesPerSm - 1) * turn + tail;
   }
   if (!demand.persistent)
@@ -159,10 +169,17 @@ double Evaluation::timeRowsSm(TileCycles &tile) const {
   const Demand::Epilogue &work = demand.epilogue;
   double blocks = std::min<double>(tilesPerSm, demand.blocksPerSm);
   tile.scalar = work.issueCycles / getIssueEfficiency(blocks * work.warps);
-  tile.bandwidth = std::max(work.loadBytes / card.portBytesPerCycle,
-                            work.storeBytes / card.storeBytesPerCycle);
+  tile.bandwidth = (work.loadBytes + work.storeBytes) / card.portBytesPerCycle;
   double waves = std::ceil(tilesPerSm / demand.blocksPerSm);
   double split = demand.splitK > 1 ? card.splitUs * gpu.clockMhz + latency : 0;
+  // Those blocks lie on different SMs, and find their rows in L2.
+  const Demand::Epilogue &rest = demand.rest;
+  if (rest.warps > 0)
+    split +=
+        std::ceil(tilesPerSm / demand.splitK) *
+        std::max({rest.issueCycles / getIssueEfficiency(rest.warps),
+                  (rest.loadBytes + rest.storeBytes) / card.portBytesPerCycle,
+                  rest.roundTrips * latency / 2});
   return std::max(waves * work.roundTrips * latency,
                   latency +
                       tilesPerSm * std::max(tile.scalar, tile.bandwidth)) +
@@ -171,13 +188,15 @@ double Evaluation::timeRowsSm(TileCycles &tile) const {
 
 /// What L2 and DRAM need for the whole launch.
 double Evaluation::timeMemory() const {
-  double size = demand.distinctBytes / (card.residentShare * gpu.l2Bytes);
+  // A kernel with no GEMM has no weights. What it reads has just been written.
+  double share = demand.hasGemm() ? card.residentShare : kReusableL2Share;
+  double size = demand.distinctBytes / (share * gpu.l2Bytes);
   double missRate = size * size / (1 + size * size);
   double bytesPerCycle =
       card.dramEfficiency * gpu.dramGBps * 1e3 / gpu.clockMhz;
-  double dram =
-      missRate / bytesPerCycle *
-      (demand.dramBytesRead + card.writeCost * demand.dramBytesWritten);
+  double writeCost = demand.hasGemm() ? card.writeCost : 1;
+  double dram = missRate / bytesPerCycle *
+                (demand.dramBytesRead + writeCost * demand.dramBytesWritten);
   return getNorm(card.memoryOverlap, dram,
                  demand.l2Bytes / (card.l2BytesPerCycle * gpu.smCount));
 }
@@ -203,13 +222,12 @@ TimeBreakdown Evaluation::breakDown(const TileCycles &tile, double sm,
       take(demand.hasGemm() ? std::max(hidden, total - sm) : hidden);
   parts.paddingUs = take(tiles * tile.tensor - useful - hidden);
   parts.idleUs = take((hidden > 0 ? left : sm) * (1 - tiles / tilesPerSm));
-  bool isHidden =
-      demand.hasGemm() && (demand.alternates || demand.blocksPerSm > 1);
+  double unhidden = demand.alternates ? tile.interference
+                    : demand.hasGemm() && demand.blocksPerSm > 1
+                        ? overlap(tile.mainLoop, tile.scalar) - tile.mainLoop
+                        : tile.scalar;
   double exposed =
-      isHidden ? std::min(tiles, 1.0) * tile.scalar +
-                     std::max(tiles - 1, 0.0) *
-                         (overlap(tile.mainLoop, tile.scalar) - tile.mainLoop)
-               : tiles * tile.scalar;
+      std::min(tiles, 1.0) * tile.scalar + std::max(tiles - 1, 0.0) * unhidden;
   parts.epilogueUs = take(exposed - (demand.hasGemm() ? 0 : memory));
   parts.bandwidthUs += take(tiles * tile.bandwidth - hidden);
   parts.latencyUs = take(left);
@@ -243,7 +261,7 @@ CostEstimate Evaluation::run() const {
   estimate.tensorActivity = std::min(tensor / elapsed, 1.0);
   estimate.smActivity = std::min(balance * cycles / elapsed, smShare);
   double slots =
-      demand.steps * demand.step.issueSlots +
+      demand.steps * demand.step.issueCycles +
       demand.epilogue.issueCycles / (demand.hasGemm() ? demand.splitK : 1);
   estimate.issueActivity =
       std::min(slots * demand.tiles / gpu.smCount / elapsed, 1.0);
@@ -271,12 +289,21 @@ CostModel::rank(const KernelSummary &kernel, Breadth breadth,
                 const PartialConfig &forced) const {
   GPUFUSE_ASSIGN_OR_RETURN(std::vector<KernelConfig> configs,
                            enumerateConfigs(kernel, *gpu, breadth, forced));
-  std::vector<std::pair<double, size_t>> order;
-  for (const KernelConfig &config : configs)
-    order.emplace_back(estimate(kernel, config).timeUs, order.size());
+  // A large problem has about a wave of the largest tiles, or more.
+  bool isLarge = kernel.hasGemm() && kernel.rows > 128 &&
+                 1.0 * kernel.batch * kernel.rows * kernel.getGemmColumns() >=
+                     0.9 * 128 * 256 * gpu->smCount;
+  std::vector<std::tuple<double, size_t, double>> order;
+  for (const KernelConfig &config : configs) {
+    double timeUs = estimate(kernel, config).timeUs;
+    bool isDoubted = isLarge && breadth == Breadth::Likely &&
+                     !getMainLoop(config.schedule).isProven(kernel, config);
+    order.emplace_back(timeUs * (1 + isDoubted * kModelError), order.size(),
+                       timeUs);
+  }
   std::ranges::sort(order);
   std::vector<RankedConfig> ranking;
-  for (auto [timeUs, position] : order)
+  for (auto [doubtedUs, position, timeUs] : order)
     ranking.push_back({configs[position], timeUs});
   return ranking;
 }

@@ -3,6 +3,7 @@
 #include "gpufuse/Target/Demand.h"
 
 #include "GemmRules.h"
+#include "SectionDemand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,12 +18,6 @@ constexpr double kSchedulers = 4;
 constexpr double kLanes = kSchedulers * kWarpSize;
 constexpr double kSpecialLanes = 16;
 constexpr double kVectorBytes = 16;
-constexpr double kSectorBytes = 32;
-/// What a warp spends in each step on barriers, descriptors and branches.
-constexpr double kLoopInstructions = 48;
-/// The share of L2 that keeps data from one wave to the next. Each half of the
-/// cache holds its own copy of what both halves read.
-constexpr double kReusableL2Share = 0.6;
 
 double getWidth(const OperandSummary &operand) {
   return getBitWidth(operand.getStoredType()) / 8.0;
@@ -33,13 +28,6 @@ double ceilDiv(double a, double b) { return std::ceil(a / b); }
 double getScalarCycles(const ScalarCost &cost) {
   return std::max((cost.arithmetic + cost.special) / kLanes,
                   cost.special / kSpecialLanes);
-}
-
-/// The instructions that an element adds to the section's reductions.
-double getReductionCost(const SectionSummary &section) {
-  return section.groupReductions + section.rowReductions +
-         section.partialsOverColumns + section.partialsOverAll +
-         2.0 * (section.partialsOverRows + section.shuffles);
 }
 
 //===----------------------------------------------------------------------===//
@@ -70,9 +58,7 @@ private:
   int getTileWarps() const { return getWarpsPerTile(config); }
   double getCopyInstructions() const;
   void countStep(Demand &demand) const;
-  Demand::Epilogue countEpilogue() const;
-  void addAccess(const AccessSummary &access, double share, double accumulators,
-                 Demand::Epilogue &epilogue) const;
+  void countEpilogue(Demand &demand) const;
   void countPartials(Demand &demand) const;
   double countRereadBytes(double concurrentTiles, double keptBytes) const;
 
@@ -89,15 +75,19 @@ private:
   double liveRows, liveColumns;
 };
 
-/// The instructions, counted once a warp, that bring in one stage.
+/// The instructions with which one warp brings in its part of a stage.
 double GemmCounter::getCopyInstructions() const {
   if (loop.usesTma)
     return 0;
+  bool isRagged = kernel.dynamicDepth || kernel.depth % config.tileK;
   auto countCopies = [&](double extent, const OperandSummary &operand) {
-    // cp.async moves at least four bytes. Less takes a load and a store.
-    double each = operand.alignBytes < 4 ? 6 : 3;
-    return each * extent * tileK * getWidth(operand) / operand.alignBytes /
-           kWarpSize;
+    // For each chunk. cp.async moves at least four bytes, and less takes two
+    // loads, a shift and a store.
+    double each = operand.alignBytes < 4
+                      ? 30
+                      : (isRagged ? 12 : 4) * kVectorBytes / operand.alignBytes;
+    return each * ceilDiv(extent * tileK * getWidth(operand),
+                          kVectorBytes * kWarpSize * getTileWarps());
   };
   return countCopies(tileM, kernel.lhs) +
          countCopies(tileN, kernel.sections.front().rhs.front());
@@ -111,73 +101,58 @@ void GemmCounter::countStep(Demand &demand) const {
 
   Demand::Step &step = demand.step;
   step.tensorCycles = flops / gpu.getTensorFlopsPerCycle(kernel.lhs.type);
-  step.loadBytes = (liveRows * lhsWidth + liveColumns * rhsWidth) * tileK;
-  step.sharedBytes =
-      products.fragmentElements * getBitWidth(kernel.lhs.type) / 8 +
-      (tileM * lhsWidth + tileN * rhsWidth) * tileK;
-  step.issueCycles =
-      (getCopyInstructions() + products.instructions) / kSchedulers;
-  if (kernel.lhs.decode)
-    step.issueCycles += tileM * tileK * config.warpsN *
-                        (getScalarCycles(kernel.lhs.decode->cost) + 1 / kLanes);
+  step.productCycles =
+      step.tensorCycles *
+      std::max(1.0, gpu.tensorFlopsPerCycle / products.flopsPerCycle);
   step.promotionCycles = products.promotionCycles;
-  step.issueSlots = step.issueCycles + step.promotionCycles +
-                    kLoopInstructions * getTileWarps() / kSchedulers;
-  step.issueCycles =
-      std::max(step.issueCycles, step.tensorCycles * gpu.tensorFlopsPerCycle /
-                                     products.flopsPerCycle);
-}
-
-/// `share` is the part of all tiles that belongs to the access's section.
-void GemmCounter::addAccess(const AccessSummary &access, double share,
-                            double accumulators,
-                            Demand::Epilogue &epilogue) const {
-  double elements = share * tileM * tileN / accumulators;
-  if (!access.isFullTile()) {
-    // A column's value comes from shared memory, once for two rows.
-    epilogue.issueCycles += access.variesByColumn * 0.25 * elements / kLanes;
-    return;
+  step.loadBytes = (liveRows * lhsWidth / block.lhsSlices +
+                    liveColumns * rhsWidth / block.rhsSlices) *
+                   tileK;
+  step.sharedBytes =
+      products.fragmentElements * getBitWidth(kernel.lhs.type) / 8;
+  if (!loop.usesTma)
+    step.sharedBytes += (tileM * lhsWidth + tileN * rhsWidth) * tileK;
+  step.waitsForLoads =
+      std::min(kernel.lhs.alignBytes,
+               kernel.sections.front().rhs.front().alignBytes) < 4;
+  step.instructions = products.instructions + getCopyInstructions();
+  if (const std::optional<DecodeSummary> &decode = kernel.lhs.decode) {
+    // Each chunk is read, decoded and written back.
+    double chunks = ceilDiv(tileM * tileK * lhsWidth,
+                            kVectorBytes * kWarpSize * getTileWarps());
+    step.instructions += 20 + chunks * (2 + kVectorBytes / lhsWidth * kLanes *
+                                                getScalarCycles(decode->cost));
+    step.sharedBytes += 2 * tileM * tileK * lhsWidth;
   }
-  double elementBytes = getByteWidth(access.type);
-  double bytes = share * liveRows * liveColumns / accumulators * elementBytes;
-  bool isVector = access.vectorAlongColumns * elementBytes >= kVectorBytes;
-  bool isPair = access.vectorAlongColumns >= 2;
-  if (isVector && elementBytes <= 2 &&
-      (access.isStore ? config.staged : config.prefetch)) {
-    epilogue.issueCycles += 0.25 * elements / kLanes;
-    epilogue.storeBytes += access.isStore * bytes;
-    return;
-  }
-  // Four lanes cover eight columns, which fill a sector only if they are f32.
-  double run = (isPair ? 8 : 4) * elementBytes;
-  double moved = bytes * std::max(1.0, kSectorBytes / run);
-  epilogue.issueCycles += (isPair ? 1 : 2) * elements / kLanes;
-  (access.isStore ? epilogue.storeBytes : epilogue.loadBytes) += moved;
-  // A thread has registers for about 32 values on their way.
-  if (!access.isStore)
-    epilogue.roundTrips += elements / (32.0 * getTileWarps() * kWarpSize);
+  step.issueCycles = step.instructions * getTileWarps() / kSchedulers;
 }
 
 /// The average over the tiles of all sections.
-Demand::Epilogue GemmCounter::countEpilogue() const {
-  Demand::Epilogue epilogue{.warps = getTileWarps()};
+void GemmCounter::countEpilogue(Demand &demand) const {
+  Demand::Epilogue &epilogue = demand.epilogue;
+  epilogue.warps = block.epilogueWarps ? block.epilogueWarps : getTileWarps();
   double allColumns = std::max<double>(kernel.getGemmColumns(), 1);
   for (const SectionSummary &section : kernel.sections) {
-    double accumulators = section.getNumAccumulators();
-    double share = section.columns * accumulators / allColumns;
-    ScalarCost cost = section.cost;
-    cost.arithmetic += getReductionCost(section) + 2.0 * config.swap;
-    epilogue.issueCycles +=
-        share * tileM * tileN / accumulators * getScalarCycles(cost);
-    for (const AccessSummary &access : section.accesses)
-      addAccess(access, share, accumulators, epilogue);
+    double share = section.columns * section.getNumAccumulators() / allColumns;
+    SectionDemand own =
+        countSection(kernel, section, config, block, epilogue.warps);
+    double liveElements = liveRows * liveColumns / section.getNumAccumulators();
+    demand.sectionInstructions.push_back(own.instructions);
+    epilogue.issueCycles += share * epilogue.warps *
+                            std::max(own.instructions / kSchedulers,
+                                     own.elements * section.cost.special *
+                                         kWarpSize / kSpecialLanes);
+    epilogue.loadBytes += share * liveElements * own.loadBytes;
+    epilogue.storeBytes += share * liveElements * own.storeBytes;
 
-    // An exchange through shared memory takes a fraction of a trip to DRAM.
+    // A trip to L2, where operands wait, takes a fraction of one to DRAM. So
+    // does an exchange through shared memory.
     double exchange = config.clusterN > 1 && section.rowReductions ? 0.5 : 0.1;
-    epilogue.roundTrips += share * (section.reductionStages * exchange +
-                                    (section.combines > 0 ? 0.5 : 0));
+    epilogue.roundTrips +=
+        share *
+        (0.5 * ceilDiv(own.loadedRegisters, block.loadRegisters) +
+         section.reductionStages * exchange + (section.combines > 0 ? 0.5 : 0));
   }
-  return epilogue;
 }
 
 void GemmCounter::countPartials(Demand &demand) const {
@@ -235,19 +210,16 @@ Demand GemmCounter::count() const {
   demand.steps = tiles.depthSteps;
   demand.stages = config.stages;
   countStep(demand);
-  demand.epilogue = countEpilogue();
+  countEpilogue(demand);
   countPartials(demand);
   demand.splitK = config.splitK;
   demand.splitBytes = config.splitK > 1 ? tileM * tileN * sizeof(float) : 0;
 
   demand.usefulTensorCycles = kernel.getFlops() * getProducts() /
                               gpu.getTensorFlopsPerCycle(kernel.lhs.type);
-  double stepBytes = (liveRows * lhsWidth / block.lhsSlices +
-                      liveColumns * rhsWidth / block.rhsSlices) *
-                     tileK;
-  demand.l2Bytes =
-      tiles.total * (tiles.depthSteps * stepBytes + 2 * demand.splitBytes) +
-      kernel.bytesWritten;
+  demand.l2Bytes = tiles.total * (tiles.depthSteps * demand.step.loadBytes +
+                                  2 * demand.splitBytes) +
+                   kernel.bytesWritten;
   double concurrentTiles =
       1.0 * demand.sms * demand.blocksPerSm / config.splitK;
   double keptBytes = kReusableL2Share * gpu.l2Bytes;
@@ -273,7 +245,7 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
   double blocks = ceilDiv(rows, config.tileM) * columnTiles;
 
   ScalarCost cost = section.cost;
-  cost.arithmetic += getReductionCost(section);
+  cost.arithmetic += section.countReductions();
   bool storesElements = false;
   for (const AccessSummary &access : section.accesses) {
     if (!access.variesByColumn)
@@ -283,8 +255,9 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
         3.0 / std::max(access.vectorAlongColumns, access.vectorAlongRows);
   }
   // A row that the registers cannot hold is read again after each reduction.
-  double passes =
-      trips > 1 ? std::max(section.reductionStages + storesElements, 1) : 1;
+  double passes = trips > 1 || config.splitK > 1
+                      ? std::max(section.reductionStages + storesElements, 1)
+                      : 1;
 
   Demand demand;
   BlockResources resources = getResources(kernel, config, gpu.arch);
@@ -294,12 +267,21 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
   demand.warpsPerBlock = std::max(1, resources.threads / kWarpSize);
   demand.splitK = config.splitK;
   double share = 1 / std::max(blocks, 1.0);
-  demand.epilogue = {.issueCycles = share * rows * columns *
-                                    getScalarCycles(cost) * (1 + passes) / 2,
-                     .loadBytes = share * passes * kernel.bytesRead,
-                     .storeBytes = share * kernel.bytesWritten,
-                     .roundTrips = trips * passes + (section.combines > 0),
-                     .warps = demand.warpsPerBlock};
+  auto countPasses = [&](double count, double parts, bool isLast) {
+    return Demand::Epilogue{
+        .issueCycles = parts * share * rows * columns * getScalarCycles(cost) *
+                       count * (1 + passes) / (2 * passes),
+        .loadBytes = parts * share * count * kernel.bytesRead,
+        .storeBytes = parts * share * isLast * kernel.bytesWritten,
+        .roundTrips = parts * trips * count,
+        .warps = demand.warpsPerBlock};
+  };
+  // Only the first pass over a row is split.
+  bool hasRest = config.splitK > 1 && passes > 1;
+  demand.epilogue = countPasses(hasRest ? 1 : passes, 1, !hasRest);
+  demand.epilogue.roundTrips += section.combines > 0;
+  if (hasRest)
+    demand.rest = countPasses(passes - 1, config.splitK, /*isLast=*/true);
   demand.l2Bytes = passes * kernel.bytesRead + kernel.bytesWritten;
   // The second pass finds in L2 what the resident blocks read in the first.
   double resident = share * kernel.bytesRead *
@@ -333,7 +315,11 @@ Demand getDemand(const KernelSummary &kernel, const KernelConfig &config,
   BlockDesign block{.resources = getResources(kernel, config, gpu.arch),
                     .multiplier = &getMainLoop(config.schedule),
                     .lhsSlices = plan.lhsSlices,
-                    .rhsSlices = plan.rhsSlices};
+                    .rhsSlices = plan.rhsSlices,
+                    .epilogueWarps = config.swap ? plan.layout.getWarps() : 0,
+                    .warpsN = plan.layout.warpsN,
+                    .pieceColumns = plan.pieceColumns,
+                    .loadRegisters = plan.loadRegisters};
   Demand demand = getDemand(kernel, config, block, gpu);
   // A persistent grid has only the blocks that the configuration asks for.
   if (demand.persistent)

@@ -11,6 +11,7 @@ using namespace gpufuse;
 /// The period of the widest swizzle.
 static constexpr int kSwizzleAlignment = 1024;
 static constexpr int kControlBytes = 64;
+static constexpr int kLeastLoadRegisters = 16, kMostLoadRegisters = 64;
 
 SectionTraffic gpufuse::getTraffic(const SectionSummary &section) {
   SectionTraffic traffic;
@@ -74,7 +75,9 @@ static int estimateEpilogueRegisters(const SectionSummary &section,
   }
   int fragments = plan.layout.getFragsM();
   return 48 + 2 * fragments * perRow +
-         (directLoads ? std::max(16, 4 * fragments * directLoads) : 0);
+         (directLoads
+              ? std::max(kLeastLoadRegisters, 4 * fragments * directLoads)
+              : 0);
 }
 
 static void planRegisters(const KernelSummary &kernel,
@@ -206,7 +209,11 @@ GemmPlan gpufuse::planGemm(const KernelSummary &kernel,
   GemmPlan plan = {listOperands(kernel, config)};
   getMainLoop(config.schedule).planBlock(kernel, config, plan);
   plan.stagingBuffers = getCapabilities(config).usesTma ? 2 : 1;
+  plan.streamsRhs = kernel.rows <= config.tileM && config.clusterM == 1;
   planRegisters(kernel, config, plan);
+  plan.loadRegisters =
+      std::clamp(kLeastLoadRegisters + plan.registerLimit - plan.safeRegisters,
+                 kLeastLoadRegisters, kMostLoadRegisters);
   planCluster(kernel, config, plan);
   // Pieces shrink to fit in what the stages leave.
   for (int piece : {64, 32, 16}) {

@@ -11,6 +11,10 @@ namespace gpufuse {
 /// The widest wgmma, and the longest box of a tensor map.
 inline constexpr int kMaxTileExtent = 256;
 
+/// The share of L2 that keeps data from one wave or kernel to the next. Each
+/// half of the cache holds its own copy of what both halves read.
+inline constexpr double kReusableL2Share = 0.6;
+
 template <typename T>
 constexpr T divideUp(T value, T divisor) {
   return (value + divisor - 1) / divisor;

@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     fusion: Literal["auto", "max", "none"]
     numerics: Literal["default", "strict"]
     tf32: bool
+    fast_accum: bool
     entry: str
     #: From a symbol ("s0") or a dimension of an argument ("arg1.0") to the size to plan for.
     dim: Mapping[str, int]

@@ -1,4 +1,4 @@
-from utils.harness.sass import Sass, parse_sass
+from utils.harness.sass import Instruction, Sass, count_load_rounds, parse_sass
 
 LISTING = """
         /*0000*/                   MOV R1, c[0x0][0x28] ;
@@ -22,3 +22,19 @@ LISTING = """
 def test_a_wait_placed_out_of_line_is_not_the_k_loop():
     sass = Sass(parse_sass(LISTING), registers=0)
     assert (sass.k_loop, sass.epilogue, sass.spills) == (range(2, 6), range(6, 9), 1)
+
+
+def test_the_high_word_gives_the_stall():
+    (x,) = parse_sass("""
+        /*0000*/      LDG.E R2, desc[UR4][R2.64] ;      /* 0x0000000402027981 */
+                                                        /* 0x000ea4000c1e1900 */""")
+    assert (x.stall, x.scoreboard, x.waits_for(2)) == (2, 2, False)
+
+
+def test_only_dependent_loads_make_rounds():
+    def load(scoreboard, waits=0):
+        return Instruction("LDG", False, None, scoreboard << 46 | waits << 52)
+
+    use = Instruction("FADD", False, None, 7 << 46 | 0b11 << 52)
+    assert count_load_rounds([load(0), load(1), use]) == 1
+    assert count_load_rounds([load(0), load(1, waits=0b01), use]) == 2

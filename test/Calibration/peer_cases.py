@@ -213,6 +213,15 @@ CUTLASS_GEMMS = {
         (200, 264, 200),
         1,
     ),
+    # A right operand that is contiguous in n, in three panels of 64 or 32 bytes.
+    **{
+        f"cooperative-n{n}": (
+            CutlassGemm("cooperative", (128, n, 64), layouts="rrr"),
+            (136, 200, 328),
+            1,
+        )
+        for n in (96, 48)
+    },
     "multistage-split-k": (
         CutlassGemm("multistage", (64, 128, 32), types=("f16", "f16", "f32"), split_k=True),
         (72, 136, 520),

@@ -30,13 +30,12 @@ INLINE_PTX = re.compile(
 @functools.cache
 def forms_of(family):
     device = Simulator(family.capability, sm_count=4)
-    arch = "sm_90a" if family.capability == 90 else f"sm_{family.capability}"
     mlir = family.program.mlir()
     arguments, results = parse_signature(mlir)
     with tempfile.TemporaryDirectory() as folder:
         source, binary = Path(folder, "family.mlir"), Path(folder, "family.gpf")
         source.write_text(mlir)
-        gpufuse("compile", source, "-o", binary, "--arch", arch, *family.options)
+        gpufuse("compile", source, "-o", binary, "--arch", family.arch, *family.options)
         inputs = [(kind, device.upload(kind.random(0))) for kind in arguments]
         outputs = [(kind, device.allocate(kind.size)) for kind in results]
         BoundProgram(device, binary, inputs, outputs).enqueue()

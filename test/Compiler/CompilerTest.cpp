@@ -7,6 +7,7 @@
 #include "gpufuse/Runtime/HostRun.h"
 #include "gpufuse/Simulator/Extensions.h"
 #include "gpufuse/Support/Files.h"
+#include "gpufuse/Target/CostModel.h"
 
 #include <unistd.h>
 
@@ -76,6 +77,44 @@ TEST(Compiler, EachSizeHasABucket) {
     EXPECT_EQ(program.variants[0].findPlan({&rows, 1})->typicalSymbols[0],
               typical);
   EXPECT_EQ(program.constants.size(), 1u);
+}
+
+TEST(Compiler, EveryDynamicSizeGetsANearlyBestTile) {
+  Source source = Source::fromText(R"(
+    func.func @main(%x: tensor<?x4096xbf16>, %w: tensor<4096x4096xbf16>)
+        -> tensor<?x4096xbf16> {
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0.0 : bf16
+      %rows = tensor.dim %x, %c0 : tensor<?x4096xbf16>
+      %0 = tensor.empty(%rows) : tensor<?x4096xbf16>
+      %1 = linalg.fill ins(%zero : bf16) outs(%0 : tensor<?x4096xbf16>)
+          -> tensor<?x4096xbf16>
+      %2 = linalg.matmul ins(%x, %w : tensor<?x4096xbf16>, tensor<4096x4096xbf16>)
+          outs(%1 : tensor<?x4096xbf16>) -> tensor<?x4096xbf16>
+      return %2 : tensor<?x4096xbf16>
+    })",
+                                   "dynamic")
+                      .value();
+  const Gpu &gpu = getDefaultGpu(Arch::Sm90a);
+  Variant variant = compile(source, {.gpus = {&gpu}}).value().variants[0];
+  EXPECT_LE(variant.binaries.size(), 12u);
+
+  CostModel model(gpu);
+  KernelSummary kernel =
+      FusedPlan::create(source, {}, gpu, {})->getKernels()[0].summary;
+  for (int64_t rows = 1; rows < 100000; rows += 1 + rows / 40) {
+    kernel.rows = rows;
+    kernel.bytesRead = 2 * (rows + 4096) * 4096;
+    kernel.bytesWritten = 2 * rows * 4096;
+    KernelConfig config =
+        parseConfig(variant.findPlan({&rows, 1})->launches[0].info.config)
+            .value();
+    EXPECT_LE(
+        model.estimate(kernel, config).timeUs,
+        1.15 * std::ranges::min(*model.rank(kernel), {}, &RankedConfig::timeUs)
+                   .timeUs)
+        << rows;
+  }
 }
 
 /// Makes the cubin cache say that each kernel saved in `temps` spills.

@@ -206,6 +206,31 @@ TEST_F(Calls, ASplitSumReplaysOnPoisonedWorkspace) {
   expectReplays(graph);
 }
 
+TEST_F(Calls, ASplitSumNeedsNoMemsetWhileCountersLast) {
+  auto countNodes = [&] {
+    CUgraph graph;
+    size_t count = 0;
+    EXPECT_TRUE(isOk(capture(&graph)));
+    GPUFUSE_LOOKUP(driver(), cuGraphGetNodes)(graph, nullptr, &count);
+    expectReplays(graph);
+    return count;
+  };
+  size_t launches = executable->prepare(0).value()->plans[0].launches.size();
+  giveWorkspace();
+  uint64_t first = call.workspace;
+  EXPECT_EQ(countNodes(), launches);
+
+  for (int other = 0; other < 200; ++other) {
+    giveWorkspace();
+    CUgraph graph;
+    ASSERT_TRUE(isOk(capture(&graph)));
+    driver().cuGraphDestroy(graph);
+  }
+  EXPECT_EQ(countNodes(), launches + 1);
+  call.workspace = first;
+  EXPECT_EQ(countNodes(), launches);
+}
+
 TEST_F(Calls, EachGraphKeepsTheWorkspaceThatItCaptured) {
   ASSERT_TRUE(isOk(executable->run(call)));
   CUgraph first, second;

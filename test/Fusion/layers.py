@@ -163,9 +163,14 @@ def cross_entropy_gather(x, w, labels):
     return -jnp.take_along_axis(nn.log_softmax(dot(x, w)), labels, -1, mode="clip")
 
 
-@layer(2, (24, 16), (16, 700))
+@layer(1, (24, 16), (16, 700))
 def argmax(x, w):
     return dot(x, w).argmax(-1)
+
+
+@layer(2, (24, 16), (16, 5003))
+def greedy_decoding(x, w):
+    return (x @ w).argmax(-1)
 
 
 @layer(2, (200, 16), (16, 300))

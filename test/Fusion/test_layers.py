@@ -64,12 +64,14 @@ def test_llama_moves_only_what_its_gemms_must(run):
     assert moved <= 1.1 * 2 * (weights + operands + results + residuals)
 
 
-@pytest.mark.parametrize("name", ["cross_entropy_one_hot", "cross_entropy_gather"])
-def test_cross_entropy_never_stores_the_logits(run, name):
+@pytest.mark.parametrize(
+    "name", ["cross_entropy_one_hot", "cross_entropy_gather", "greedy_decoding"]
+)
+def test_the_logits_are_never_stored(run, name):
     layer = LAYERS[name]
     launches = run(layer.function, layer.arguments)
     written = sum(launch["simulated"]["global_stores"]["requested_bytes"] for launch in launches)
-    assert written < 40 * 5003 * 4 / 10
+    assert written < layer.arguments[0].shape[0] * 5003 * 4 / 10
 
 
 @pytest.fixture

@@ -84,6 +84,7 @@ def rarer_layouts(y):
         torch.mul(*y.view(6, 2, 8).unbind(1)),
         *y.max(1),
         y.argmin(0),
+        y.argmax(),
         y.view(6, 4, 4).log().argmax(1, keepdim=True),
         y.min(0, keepdim=True).values,
         y[:, :3].prod(1),
@@ -106,6 +107,7 @@ def check(function, *inputs, **tolerance):
     assert [region.declined for region in reports[0].regions] == [None]
     assert not reports[0].left
     torch.testing.assert_close(actual, function(*inputs), equal_nan=True, **tolerance)
+    return reports[0].regions[0]
 
 
 def draw(*shape, dtype=torch.float32):
@@ -130,9 +132,12 @@ def test_numbers_keep_f32_precision_in_16_bit_ops():
     check(function, x, w, atol=0, rtol=1e-3)
 
 
-def test_scaled_fp8():
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_scaled_fp8(is_fast):
     def function(x, w, rows, columns):
-        return torch._scaled_mm(x, w.T, rows, columns, out_dtype=torch.bfloat16).relu()
+        options = {"out_dtype": torch.bfloat16, "use_fast_accum": is_fast}
+        return torch._scaled_mm(x, w.T, rows, columns, **options).relu()
 
     x, w = (draw(n, 32, dtype=torch.float8_e4m3fn) for n in (16, 48))
-    check(function, x, w, torch.tensor(0.5), torch.tensor(3.0))
+    region = check(function, x, w, torch.tensor(0.5), torch.tensor(3.0))
+    assert region.options["fast_accum"] == is_fast

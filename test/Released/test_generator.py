@@ -29,8 +29,7 @@ def test_the_version_names_the_code(tmp_path):
     for family in FAMILIES:
         source = tmp_path / f"{family.name}.mlir"
         source.write_text(family.program.mlir())
-        arch = "sm_90a" if family.capability == 90 else f"sm_{family.capability}"
-        jobs.append((source, "--arch", arch, *family.options))
+        jobs.append((source, "--arch", family.arch, *family.options))
     for job in jobs:
         gpufuse("compile", *job, "--fusion=max", "-o", tmp_path / "a.gpf", "--save-temps", tmp_path)
     files = [*tmp_path.glob("*.cu"), *(ROOT / "lib").rglob("*.cuh")]

@@ -65,6 +65,18 @@ def test_a_kernel_that_has_gained_a_rounding_is_a_hit(tmp_path):
     assert len(explain(CASES / "rmsnorm_between_gemms.mlir", *options)["launches"]) == 2
 
 
+@pytest.mark.parametrize("fusion", ["auto", "max"])
+def test_a_cache_older_than_a_rewrite_keeps_its_kernels(fusion, tmp_path):
+    cache = shutil.copy(INPUTS / "rewrites-v1.db", tmp_path)
+    source, options = INPUTS / "rewrites.mlir", ("--gpu=h100", f"--fusion={fusion}")
+
+    def list_answers(*more):
+        return {choice["taken"] for choice in explain(source, *options, *more)["choices"]}
+
+    assert "in parallel" in list_answers()
+    assert not {"in parallel", "copied"} & list_answers("--cache", cache, "--fail-on-miss")
+
+
 def test_tuning_tries_a_stale_choice_and_replaces_it(cache, tmp_path):
     source, options = CASES / "one_row.mlir", ("--gpu=h100", "--fusion=max")
     (usual,) = explain(source, *options, "--cache", cache)["launches"]

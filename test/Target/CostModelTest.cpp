@@ -1,7 +1,9 @@
 //===- CostModelTest.cpp --------------------------------------------------===//
 
 #include "gpufuse/Target/CostModel.h"
-#include "gpufuse/Target/Demand.h"
+#include "PublishedTimings.h"
+#include "gpufuse/Target/MainLoop.h"
+#include "gpufuse/Target/PublishedConstants.h"
 
 #include <gtest/gtest.h>
 
@@ -99,6 +101,41 @@ TEST(CostModel, PingPongHidesPartOfAnEpilogue) {
   };
   EXPECT_GT(getAddedUs("pingpong"), 0);
   EXPECT_LT(getAddedUs("pingpong"), getAddedUs("cooperative"));
+}
+
+TEST(CostModel, AddsWhatQuackMeasuredForRope) {
+  std::vector<Timing> timings = getRopeTimings(kH100.getGpu());
+  ASSERT_EQ(timings.size(), 4u);
+  for (const Timing &timing : timings)
+    EXPECT_NEAR(kH100.estimate(timing.shortlist.front()).timeUs /
+                    kH100.estimate(*timing.baseline).timeUs,
+                timing.timeUs, 0.35 * (timing.timeUs - 1));
+}
+
+TEST(CostModel, ConstantsArePhysical) {
+  for (const Gpu &gpu : getGpus())
+    for (const ModelConstant &constant : getModelConstants())
+      for (const ModelConstants &constants :
+           {CostModel(gpu).getConstants(), getPublishedConstants(gpu)})
+        EXPECT_LE(constants.*constant.member, constant.limit)
+            << gpu.name << " " << constant.name;
+}
+
+TEST(CostModel, LargeProblemsTakeAProvenTileUnlessAnotherClearlyWins) {
+  int proven = 0;
+  for (int64_t m : {2048, 4096, 5000, 8192})
+    for (int64_t n : {2304, 3072, 4096, 7168, 11008}) {
+      KernelSummary kernel = getGemm(m, n, 4096);
+      std::vector<RankedConfig> ranking = kH100.rank(kernel).value();
+      auto best = std::ranges::find_if(ranking, [&](const RankedConfig &each) {
+        return getMainLoop(each.config.schedule).isProven(kernel, each.config);
+      });
+      proven += best == ranking.begin();
+      EXPECT_TRUE(best == ranking.begin() ||
+                  best->timeUs > 1.04 * ranking.front().timeUs)
+          << m << " x " << n;
+    }
+  EXPECT_GE(proven, 15);
 }
 
 TEST(CostModel, SplittingHelpsOnlyWhereSmsAreIdle) {

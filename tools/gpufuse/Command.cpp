@@ -48,6 +48,7 @@ static constexpr Flag kFlags[] = {
      "Fuse where it pays (default), for the fewest launches, or not at all"},
     {"numerics", "default|strict", "strict keeps every rounding of the IR"},
     {"tf32", nullptr, "Let f32 GEMMs use one TF32 product"},
+    {"fast-accum", nullptr, "Let fp8 GEMMs sum in the tensor cores' precision"},
     {"entry", "name", "The function to compile"},
     {"dim", "name=size", "Size a dynamic dimension, such as s0=64 or arg0.0=64",
      /*appliesToPrograms=*/true},

@@ -167,6 +167,7 @@ absl::StatusOr<Job> RunCommand::prepare(Input loaded, const Driver &driver,
     program = std::get<Program>(std::move(loaded));
     options.strictNumerics = program.test.strictNumerics;
     options.tf32 = program.test.tf32;
+    options.fastAccum = program.test.fastAccum;
   }
   if (!referencePath.empty() || (check && !source)) {
     GPUFUSE_ASSIGN_OR_RETURN(job.reference, loadReference(program, options));

@@ -26,6 +26,10 @@ class Family:
     flags: tuple[str, ...] = ()
 
     @property
+    def arch(self) -> str:
+        return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
+
+    @property
     def options(self) -> list[str]:
         return ["--fusion", "max", "--config", self.config, *self.flags]
 

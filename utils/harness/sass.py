@@ -2,13 +2,19 @@
 
 import re
 import subprocess
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from utils.harness.paths import cuda_tool
 
 TENSOR_CORE_OPCODES = {"HMMA", "QMMA", "HGMMA", "QGMMA"}
-LINE = re.compile(r"^(\.L_\w+):|^\s+/\*[0-9a-f]+\*/\s+(@\S+\s+)?(\w+)(.*);", re.MULTILINE)
+LINE = re.compile(
+    r"^(\.L_\w+):|^\s+/\*[0-9a-f]+\*/\s+(@\S+\s+)?(\w+)(.*);(?:.*\n\s+/\* (0x\w+) \*/)?",
+    re.MULTILINE,
+)
+#: In place of a scoreboard, for an instruction that signals none.
+NO_SCOREBOARD = 7
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,32 @@ class Instruction:
     conditional: bool
     # For a branch, the index of the instruction that it goes to.
     target: int | None
+    # The high word of its encoding, which says how it is scheduled.
+    control: int = 0
+
+    @property
+    def stall(self) -> int:
+        """The least number of cycles until the warp's next instruction."""
+        return max(self.control >> 41 & 15, 1)
+
+    @property
+    def scoreboard(self) -> int:
+        """The counter that stays raised until its result is there."""
+        return self.control >> 46 & 7
+
+    def waits_for(self, scoreboard: int) -> bool:
+        return scoreboard != NO_SCOREBOARD and bool(self.control >> 52 + scoreboard & 1)
+
+
+def count_load_rounds(trace: Sequence[Instruction]) -> int:
+    """The longest chain of global loads in which each starts only when the one before has ended."""
+    rounds = 0
+    ready: dict[int, int] = {}
+    for x in trace:
+        rounds = max([rounds, *(end for board, end in ready.items() if x.waits_for(board))])
+        if x.opcode == "LDG":
+            ready[x.scoreboard] = rounds + 1
+    return rounds
 
 
 @dataclass(frozen=True)
@@ -44,41 +76,79 @@ class Sass:
         )
 
     @property
+    def k_loops(self) -> list[range]:
+        """The innermost loops that use the tensor cores, one for each section."""
+        found: list[range] = []
+        for loop in self.loops:
+            is_apart = all(loop.stop <= other.start or other.stop <= loop.start for other in found)
+            if is_apart and self.count(TENSOR_CORE_OPCODES, loop) and self.trace_loop(loop, True):
+                found.append(loop)
+        return found
+
+    @property
     def k_loop(self) -> range:
-        """The innermost loop that uses the tensor cores."""
-        return next(loop for loop in self.loops if self.count(TENSOR_CORE_OPCODES, loop))
+        return self.k_loops[0]
+
+    def ends_tile(self, index: int, k_loop: range) -> bool:
+        """Whether it branches back for the next tile, or exits."""
+        x = self.instructions[index]
+        repeats = x.target is not None and x.target < k_loop.start
+        return repeats or (x.opcode == "EXIT" and not x.conditional)
 
     @property
     def epilogue(self) -> range:
-        """From the K loop to the branch back for the next tile, or else to the exit."""
+        """From the K loop to the end of the tile."""
         k_loop = self.k_loop
         for index in range(k_loop.stop, len(self.instructions)):
-            x = self.instructions[index]
-            repeats = x.target is not None and x.target < k_loop.start
-            if repeats or (x.opcode == "EXIT" and not x.conditional):
+            if self.ends_tile(index, k_loop):
                 return range(k_loop.stop, index + 1)
         raise ValueError("the kernel never ends")
+
+    def trace_loop(self, loop: range, longest: bool) -> list[Instruction]:
+        return self.trace(loop.start, lambda at: at == loop[-1], longest)
+
+    def trace(self, start: int, is_end: Callable[[int], bool], longest: bool) -> list[Instruction]:
+        """The shortest or longest way to an end that goes round no loop twice, if any."""
+        # For each instruction from which an end can be reached: how far that is, and by which way.
+        ways: dict[int, tuple[int, int | None]] = {}
+        for index in reversed(range(start, len(self.instructions))):
+            x = self.instructions[index]
+            falls_through = x.conditional or x.opcode not in ("BRA", "EXIT", "RET")
+            nexts = [to for to in (index + 1 if falls_through else None, x.target) if to in ways]
+            if is_end(index):
+                ways[index] = 1, None
+            elif options := [(ways[to][0] + 1, to) for to in nexts if to is not None]:
+                ways[index] = max(options) if longest else min(options)
+        trace = []
+        at = start if start in ways else None
+        while at is not None:
+            trace.append(self.instructions[at])
+            at = ways[at][1]
+        return trace
 
 
 def parse_sass(listing: str) -> list[Instruction]:
     labels: dict[str, int] = {}
-    lines: list[tuple[str, str, str]] = []
-    for label, guard, opcode, operands in LINE.findall(listing):
+    lines: list[list[str]] = []
+    for label, *line in LINE.findall(listing):
         if label:
             labels[label] = len(lines)
         else:
-            lines.append((guard, opcode, operands))
+            lines.append(line)
 
-    def target(opcode: str, operands: str) -> int | None:
-        return labels[re.findall(r"\.L_\w+", operands)[0]] if opcode == "BRA" else None
+    def parse(guard: str, opcode: str, operands: str, control: str) -> Instruction:
+        target = labels[re.findall(r"\.L_\w+", operands)[0]] if opcode == "BRA" else None
+        # A branch may also take its condition as an operand.
+        conditional = bool(guard) or (opcode == "BRA" and "," in operands)
+        return Instruction(opcode, conditional, target, int(control or "0", 16))
 
-    return [Instruction(op, bool(guard), target(op, operands)) for guard, op, operands in lines]
+    return [parse(*line) for line in lines]
 
 
 def disassemble(cubin: Path) -> Sass:
-    def run(tool: str, flag: str) -> str:
-        command = [str(cuda_tool(tool)), flag, str(cubin)]
+    def run(tool: str, *flags: str) -> str:
+        command = [str(cuda_tool(tool)), *flags, str(cubin)]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     registers = re.findall(r"REG:(\d+)", run("cuobjdump", "--dump-resource-usage"))[0]
-    return Sass(parse_sass(run("nvdisasm", "--print-code")), int(registers))
+    return Sass(parse_sass(run("nvdisasm", "--print-code", "-hex")), int(registers))

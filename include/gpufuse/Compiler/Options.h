@@ -29,6 +29,7 @@ struct CompileOptions {
   Fusion fusion = Fusion::Auto;
   bool strictNumerics = false;
   bool tf32 = false;
+  bool fastAccum = false;
   /// The function to compile. Empty picks the only public one, or `main`.
   std::string entry;
   /// The dynamic sizes to plan for, each named as a symbol ("s0") or as a
@@ -55,8 +56,9 @@ struct CompileOptions {
   std::function<void(const std::string &)> warn;
 
   /// Sets an option from text, under its command-line name with no dashes in
-  /// front: arch, gpu, ordinal, fusion, numerics, tf32, entry, dim, config,
-  /// choice, cache, fail-on-miss, save-temps, cubin-cache or jobs. Lists grow.
+  /// front: arch, gpu, ordinal, fusion, numerics, tf32, fast-accum, entry, dim,
+  /// config, choice, cache, fail-on-miss, save-temps, cubin-cache or jobs.
+  /// Lists grow.
   absl::Status set(std::string_view name, std::string_view value);
 
   /// `gpus`, else the GPU present, else the default card of sm_90a.

@@ -51,7 +51,8 @@ def Gpufuse_ReduceKind : Gpufuse_Enum<"ReduceKind", "an associative combiner", [
   I32EnumAttrCase<"Xor", 8, "xor">,
   // These give two values, and occur only in partials.
   I32EnumAttrCase<"ExpSum", 9, "expsum">,
-  I32EnumAttrCase<"Moments", 10, "moments">
+  I32EnumAttrCase<"Moments", 10, "moments">,
+  I32EnumAttrCase<"ArgMax", 11, "argmax">
 ]>;
 
 def Gpufuse_Span : Gpufuse_Enum<"Span", "the axes that a partial reduces", [

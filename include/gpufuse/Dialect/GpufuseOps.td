@@ -35,7 +35,9 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
     exactly one `gpufuse.store` or `gpufuse.partial`.
 
     With `numerics = strict`, math functions are accurate and products are not
-    contracted into sums. `tf32` lets an `f32` GEMM use one TF32 product.
+    contracted into sums. `tf32` lets an `f32` GEMM use one TF32 product. The
+    discardable unit attribute `gpufuse.fast_accum` lets an fp8 GEMM keep its
+    sums in the tensor cores' precision.
 
     ```mlir
     %y = gpufuse.kernel "linear" batch 1 rows s0 sizes(%rows)
@@ -70,6 +72,8 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
   let extraClassDeclaration = [{
     Size getBatch() { return toSize(getBatchMap()); }
     Size getRows() { return toSize(getRowsMap()); }
+    static constexpr ::llvm::StringLiteral kFastAccum = "gpufuse.fast_accum";
+    bool hasFastAccum() { return (*this)->hasAttr(kFastAccum); }
     /// Null for a kernel with no GEMM.
     LhsOp getLhs();
     std::vector<SectionOp> getSections();
@@ -345,7 +349,7 @@ def Gpufuse_PartialOp : Gpufuse_Op<"partial", [HasParent<"SectionOp">]> {
     | `rows` | `m` | `b * columns + n` |
     | `all` | `b`, `m` and `n` | 0 |
 
-    `expsum` and `moments` span `columns`.
+    `expsum`, `moments` and `argmax` span `columns`.
 
     ```mlir
     gpufuse.partial sum %square over columns to 1
@@ -363,13 +367,15 @@ def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
     [Pure, HasParent<"SectionOp">]> {
   let summary = "finishes one slot of an earlier kernel's partials";
   let description = [{
-    Merges the slot's partials in a fixed order. Two kinds give two results,
+    Merges the slot's partials in a fixed order. Three kinds give two results,
     from which a reduction that depends on an earlier one can be finished
     without a second pass over the data:
 
     - `expsum`: a shift `c` and the sum of `exp(x - c)`. The shift is the
       largest `x`, or 0 where that is infinite.
     - `moments`: the mean `c` and the sum of `(x - c)^2`.
+    - `argmax`: the largest `x` before the row's first NaN, and the first column
+      that has it. The column is unspecified where that `x` is -inf.
 
     ```mlir
     %mean, %m2 = gpufuse.combine %p[m] : !gpufuse.partials<moments> -> f32, f32

@@ -38,7 +38,7 @@ bool isMatrixLayout(const IndexExpr &offset, Axis free);
 
 /// How many values `gpufuse.combine` gives for this kind.
 inline unsigned getNumCombinedValues(ReduceKind kind) {
-  return kind == ReduceKind::ExpSum || kind == ReduceKind::Moments ? 2 : 1;
+  return kind >= ReduceKind::ExpSum ? 2 : 1;
 }
 
 } // namespace gpufuse

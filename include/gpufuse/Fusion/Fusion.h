@@ -39,6 +39,8 @@ struct FusionOptions {
   bool matchesFirstRelease = false;
   /// Whether to fill in the report's listings.
   bool lists = false;
+  /// Lets fp8 GEMMs keep their sums in the tensor cores' precision.
+  bool fastAccum = false;
 };
 
 /// A decision between strategies. Layers of the same kind and sizes share one.
@@ -48,6 +50,8 @@ struct FusionDecision {
   std::string key;
   std::vector<std::string> options;
   std::string taken;
+  /// If the first release did not have this decision, the option that it took.
+  std::string former;
 };
 
 struct FusionReport {

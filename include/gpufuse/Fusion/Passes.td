@@ -31,6 +31,8 @@ def FusePass : Pass<"gpufuse-fuse", "::mlir::func::FuncOp"> {
       clEnumValN(::gpufuse::Numerics::Strict, "strict", "all of them"))}]>,
     Option<"tf32", "tf32", "bool", "false",
            "Let an f32 GEMM use one TF32 product">,
+    Option<"fastAccum", "fast-accum", "bool", "false",
+           "Let an fp8 GEMM sum in the tensor cores' precision">,
     ListOption<"choices", "choices", "std::string",
                "Forced decisions, each as KEY=OPTION">,
     Option<"notes", "notes", "bool", "true",

@@ -31,6 +31,7 @@ struct CheckOptions {
   /// The numerics that the program was compiled with.
   bool strict = false;
   bool tf32 = false;
+  bool fastAccum = false;
   /// A program that needs more scalar operations than this is checked on
   /// sampled rows and at the edges. The default is a few seconds of work.
   int64_t workLimit = 50'000'000;

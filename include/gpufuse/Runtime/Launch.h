@@ -106,6 +106,8 @@ struct LaunchDescription {
   /// Nothing is launched if this is not 0, or if the grid is empty.
   Expr skip;
   std::vector<Requirement> requirements;
+  /// Whether the counters are zero again when it ends.
+  bool restoresCounters = false;
 
   bool operator==(const LaunchDescription &) const = default;
 };

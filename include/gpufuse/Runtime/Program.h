@@ -114,6 +114,7 @@ struct TestInfo {
   std::string referenceIr;
   bool strictNumerics = false;
   bool tf32 = false;
+  bool fastAccum = false;
 
   bool operator==(const TestInfo &) const = default;
 };

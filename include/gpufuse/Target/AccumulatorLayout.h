@@ -10,6 +10,10 @@
 #ifndef GPUFUSE_TARGET_ACCUMULATORLAYOUT_H
 #define GPUFUSE_TARGET_ACCUMULATORLAYOUT_H
 
+#include <cstdint>
+#include <numeric>
+#include <span>
+
 namespace gpufuse {
 
 struct AccumulatorLayout {
@@ -23,6 +27,23 @@ struct AccumulatorLayout {
   /// Of the lanes that share a row, the one that holds a warp's `column`.
   static constexpr int getLane(int column) {
     return column / kRun % kLanesPerRow;
+  }
+
+  /// Whether every lane finds the source of a shuffle in the same register of
+  /// its own.
+  static constexpr bool staysInLane(std::span<const int32_t> sources) {
+    int group = sources.size();
+    auto getSource = [&](int column) {
+      return column / group * group + sources[column % group];
+    };
+    for (int column = 0; column < std::lcm(group, kLanesPerRow * kRun);
+         ++column) {
+      int shift = getLane(column) * kRun;
+      int first = getSource(column - shift);
+      if (getLane(first) != 0 || getSource(column) != first + shift)
+        return false;
+    }
+    return true;
   }
 
   int rows = 0;

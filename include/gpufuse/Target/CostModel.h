@@ -31,26 +31,29 @@ struct ModelConstants {
   double latencyUs;
   /// The fence and the ticket that end one part of a split sum.
   double splitUs;
-  /// The share of the datasheet's tensor rate that a short kernel can reach. A
-  /// card may boost past the datasheet's clock.
+  /// The share of the datasheet's tensor rate that a short kernel can reach.
   double tensorEfficiency;
   /// The share of its speed that a busy card loses to the power limit, and how
   /// long a kernel must be to lose half of that.
   double throttleLoss;
   double throttleUs;
   double dramEfficiency;
-  /// The cost of writing a byte to DRAM over that of reading one.
+  /// The cost of writing a byte of a tile to DRAM over that of reading one.
   double writeCost;
-  /// A kernel that touches this share of L2 finds half its data there.
+  /// A GEMM that touches this share of L2 finds half its data there.
   double residentShare;
   /// From L2 when all SMs ask at once, and when one asks alone.
   double l2BytesPerCycle;
   double portBytesPerCycle;
+  /// An epilogue's own stores and loads, which come a few sectors at a time.
   double storeBytesPerCycle;
   double sharedBytesPerCycle;
   /// The fixed cost of a step along k, and of a tile's epilogue.
   double stepCycles;
   double tileCycles;
+  /// The share of an epilogue's time that it takes from another team's main
+  /// loop, with which it competes for registers, shared memory and power.
+  double epilogueShare;
   /// Units that work at once take the p-norm of their times. This is p: 1 for
   /// no overlap, and infinite for a perfect one. One is for the units of an SM,
   /// and one for the SMs and memory.
@@ -61,6 +64,8 @@ struct ModelConstants {
 struct ModelConstant {
   const char *name;
   double ModelConstants::*member;
+  /// The most that the hardware allows.
+  double limit;
 };
 
 std::span<const ModelConstant> getModelConstants();
@@ -123,6 +128,8 @@ public:
 
   /// The legal configurations that agree with `forced`, fastest first. Equal
   /// times keep the order of `enumerateConfigs`, whose errors these return.
+  /// Among the likely ones for a large GEMM, a tile that no well-tuned library
+  /// ships comes first only if it wins by more than the model's error.
   absl::StatusOr<std::vector<RankedConfig>>
   rank(const KernelSummary &kernel, Breadth breadth = Breadth::Likely,
        const PartialConfig &forced = {}) const;

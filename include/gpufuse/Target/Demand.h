@@ -21,17 +21,21 @@ struct Demand {
   /// One step of one tile along k.
   struct Step {
     double tensorCycles = 0;
-    /// What the instructions that feed the tensor cores take, and all that the
-    /// step issues.
+    /// Those of one warp, and the cycles that issuing those of all takes.
+    double instructions = 0;
     double issueCycles = 0;
-    double issueSlots = 0;
+    /// The tensor cycles at the rate that the loop's instructions can feed.
+    double productCycles = 0;
     /// Adding the step's sums to the accumulators, as fp8 must. A warp starts
     /// no product meanwhile, so only another warp can keep its tensor core
     /// busy.
     double promotionCycles = 0;
+    /// What the warps and the tensor cores move. TMA has a way in of its own.
     double sharedBytes = 0;
-    /// Into the SM.
+    /// What the SM asks of L2.
     double loadBytes = 0;
+    /// Whether the warps load a stage themselves, and so wait for it.
+    bool waitsForLoads = false;
   };
 
   /// What ends one tile. A kernel with no GEMM has nothing else.
@@ -67,6 +71,10 @@ struct Demand {
   double heldStages = 1;
   Step step;
   Epilogue epilogue;
+  /// For each section, what one warp runs after its main loop.
+  std::vector<double> sectionInstructions;
+  /// What the last block of a split row does alone, with no GEMM.
+  Epilogue rest;
   int splitK = 1;
   /// One part's accumulators, if the sum is split.
   double splitBytes = 0;
@@ -98,6 +106,11 @@ struct BlockDesign {
   /// Into how many multicast slices each operand's tile is cut.
   int lhsSlices = 1;
   int rhsSlices = 1;
+  /// As in GemmPlan. With 0 warps, all of a tile's share its epilogue.
+  int epilogueWarps = 0;
+  int warpsN = 1;
+  int pieceColumns = 64;
+  int loadRegisters = 32;
 };
 
 /// `config` must be legal.

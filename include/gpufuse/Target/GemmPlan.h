@@ -103,10 +103,15 @@ struct GemmPlan {
   int registerLimit = 0;
   /// What setmaxnreg leaves the producer. 0 if registers are not moved.
   int producerRegisters = 0;
+  /// What the epilogue's loads from global memory may hold at once.
+  int loadRegisters = 0;
 
   /// Into how many multicast slices each operand's tile is cut. 1 for none.
   int lhsSlices = 1;
   int rhsSlices = 1;
+  /// Whether one tile holds all the rows, so that the right operands are read
+  /// once. Then they are all that takes time.
+  bool streamsRhs = false;
   /// The most columns in a piece of a staged result or a prefetched operand.
   int pieceColumns = 0;
   /// With two, one piece is written while the last is still being copied.

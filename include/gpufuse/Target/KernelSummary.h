@@ -111,10 +111,17 @@ struct SectionSummary {
   int partialsOverColumns = 0;
   int partialsOverRows = 0;
   int partialsOverAll = 0;
+  /// The instructions that merge two states of each reduction along the row.
+  int mergeCost = 0;
   /// Its `gpufuse.combine` ops.
   int combines = 0;
 
   int getNumAccumulators() const { return static_cast<int>(rhs.size()); }
+  /// How many reductions each element enters.
+  int countReductions() const {
+    return groupReductions + rowReductions + partialsOverColumns +
+           partialsOverRows + partialsOverAll;
+  }
   bool operator==(const SectionSummary &) const = default;
 };
 
@@ -131,6 +138,8 @@ struct KernelSummary {
   OperandSummary lhs;
   /// Whether an f32 GEMM may use one TF32 product in place of three.
   bool tf32 = false;
+  /// Whether an fp8 GEMM may leave its sums in the tensor cores' precision.
+  bool fastAccumulation = false;
   /// The sums over k that decoding the left operand gives.
   int rowStatistics = 0;
 
@@ -142,6 +151,10 @@ struct KernelSummary {
   int64_t bytesWritten = 0;
 
   bool hasGemm() const { return !sections.front().rhs.empty(); }
+  /// Whether each step is summed apart, and then added to the accumulators.
+  bool isPromoted() const {
+    return getBitWidth(lhs.type) == 8 && !fastAccumulation;
+  }
   /// The columns of all accumulators of all sections.
   int64_t getGemmColumns() const {
     int64_t total = 0;

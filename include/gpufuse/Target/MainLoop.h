@@ -55,7 +55,7 @@ struct Pruning {
 struct ProductCost {
   /// The elements that are read from shared memory.
   double fragmentElements = 0;
-  /// Counted once a warp.
+  /// Those of one warp, apart from its copies and a prologue.
   double instructions = 0;
   double promotionCycles = 0;
   /// The most 16-bit FLOP a cycle that its instructions can feed.
@@ -87,6 +87,10 @@ public:
   virtual bool isWorthwhile(const KernelSummary &kernel,
                             const KernelConfig &config,
                             const Pruning &pruning) const = 0;
+
+  /// Whether well-tuned libraries ship such a tile for large problems.
+  virtual bool isProven(const KernelSummary &kernel,
+                        const KernelConfig &config) const = 0;
 
   /// `flops` are those of the tensor cores in one step.
   virtual ProductCost countProducts(const KernelSummary &kernel,

@@ -24,7 +24,7 @@ static std::string emitDigit(const IndexExpr::Term &digit) {
 MappedTensor gpufuse::addTensorMap(KernelBuilder &builder, llvm::StringRef name,
                                    PointerParameter address, ElementType type,
                                    const StridedView &view, int lineElements,
-                                   int lines) {
+                                   int lines, int l2PromotionBytes) {
   int bytes = getByteWidth(type);
   TensorMapParameter map{std::move(address), type};
   for (const Size &start : view.start)
@@ -40,6 +40,7 @@ MappedTensor gpufuse::addTensorMap(KernelBuilder &builder, llvm::StringRef name,
   map.box[0] = lineElements;
   map.box[1] = lines;
   map.swizzleBytes = lineElements * bytes > 16 ? lineElements * bytes : 0;
+  map.l2PromotionBytes = l2PromotionBytes;
 
   auto [first, second] =
       std::minmax(*view.digits[0].axis, *view.digits[1].axis);

@@ -19,7 +19,8 @@ struct MappedTensor {
 /// as `swizzle` in Shared.cuh does it.
 MappedTensor addTensorMap(KernelBuilder &builder, llvm::StringRef name,
                           PointerParameter address, ElementType type,
-                          const StridedView &view, int lineElements, int lines);
+                          const StridedView &view, int lineElements, int lines,
+                          int l2PromotionBytes = 128);
 
 } // namespace gpufuse
 

@@ -132,6 +132,8 @@ void TileEpilogue::emitPass(const SectionSchedule::Pass &pass,
                             unsigned number) {
   PassText text;
   text.pieceFrags = choosePieceFrags(pass);
+  if (int held = countHeldRegisters(pass) * text.pieceFrags)
+    text.piecesAhead = std::max(plan.loadRegisters / held - 1, 0);
   names.takeUses();
   for (Operation *elementOp : pass.ops) {
     if (auto dot = dyn_cast<DotOp>(elementOp))
@@ -223,6 +225,7 @@ void TileEpilogue::emitBeforeProducts() {
            getActiveCondition().empty() ? "barrier" : "barrier + 4", firstRow,
            section.firstColumn, section.columns);
   emitPrefetches();
+  emitCacheFills();
   emitColumnOperands();
   emitTileValues(/*loads=*/true);
   emitRowValues(schedule.passes.front(), /*loads=*/true);

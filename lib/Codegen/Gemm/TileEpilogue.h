@@ -45,6 +45,8 @@ private:
     SourceWriter copies, bulkCopies;
     /// The fragment columns in a piece.
     int pieceFrags = 0;
+    /// How far ahead of its use an operand is loaded from global memory.
+    int piecesAhead = 0;
     /// How much of the warp's staging buffer is taken.
     int stagedBytes = 0;
   };
@@ -65,9 +67,10 @@ private:
   // TileLoads.cpp
   void emitColumnOperands();
   void emitPrefetches();
+  void emitCacheFills();
   void emitOperandArrival();
-  /// The registers that a load holds for each fragment of a piece.
-  int getHeldRegisters(LoadOp op) const;
+  /// The registers that loads from global memory hold for each fragment column.
+  int countHeldRegisters(const SectionSchedule::Pass &pass) const;
   void emitLoad(LoadOp op, PassText &text);
 
   // TileStores.cpp

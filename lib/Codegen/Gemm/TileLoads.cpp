@@ -4,13 +4,15 @@
 //
 // - With the column alone: loaded before the main loop, and shared by the team.
 // - Under `prefetch`: copied by TMA during the main loop.
-// - Straight from global memory, a piece at a time.
+// - Straight from global memory. It is sent for into L2 before the main loop,
+//   and loaded as many pieces ahead of its use as the registers allow.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Gemm/TensorMaps.h"
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
+#include "gpufuse/Dialect/Summary.h"
 
 using namespace mlir;
 using namespace gpufuse;
@@ -82,7 +84,9 @@ void TileEpilogue::emitPrefetches() {
   if (prefetched.empty())
     return;
   out.line(R"(
-      // Stays: it orders every lane's reads of the last tile before the copies.
+      // Stays: the copies overwrite what was read for the last tile.
+      fenceAsyncProxy();
+      // Stays: it orders every lane's reads before the copies.
       __syncwarp();)");
   std::string active = getActiveCondition();
   auto elected =
@@ -90,6 +94,17 @@ void TileEpilogue::emitPrefetches() {
   out.line("operandsLanded.arriveAndExpect($0);",
            prefetched.size() * warpBytes);
   out.write(fetches.str());
+}
+
+void TileEpilogue::emitCacheFills() {
+  for (LoadOp load : op.getOps<LoadOp>()) {
+    IndexExpr offset = load.getOffset();
+    if (offset.dependsOn(Axis::Column) && offset.dependsOn(Axis::Row) &&
+        !runsAlongRows(offset) && !prefetched.count(load))
+      out.line("prefetchLines<$0>(tile, [&](int m, int n) { return $1; });",
+               getTypeName(load.getType()),
+               names.getAddress(load.getSource(), offset));
+  }
 }
 
 void TileEpilogue::emitOperandArrival() {
@@ -105,10 +120,13 @@ void TileEpilogue::emitOperandArrival() {
     out.line("operandsLanded.wait(operandsParity);\noperandsParity ^= 1;");
 }
 
-int TileEpilogue::getHeldRegisters(LoadOp load) const {
-  if (columnOperands.count(load) || prefetched.count(load))
-    return 0;
-  return std::max(4, 2 * getByteWidth(*getStorageType(load.getType())));
+int TileEpilogue::countHeldRegisters(const SectionSchedule::Pass &pass) const {
+  int held = 0;
+  for (Operation *elementOp : pass.ops)
+    if (auto load = dyn_cast<LoadOp>(elementOp);
+        load && !columnOperands.count(load) && !prefetched.count(load))
+      held += std::max(4, 2 * getByteWidth(*getStorageType(load.getType())));
+  return held * layout.getFragsM();
 }
 
 void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
@@ -124,12 +142,13 @@ void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
     return names.set(load, name + "[e]");
   }
   IndexExpr offset = load.getOffset();
+  text.pass.before.line("DirectOperand<$0, Tile, $1, $2> $3;",
+                        getTypeName(load.getType()), text.pieceFrags,
+                        text.piecesAhead, name);
   text.piece.before.line(R"(
-      Fragment<$0> $1[Tile::kFragsM][$2];
-      loadFragments<$3>($1, tile, piece,
-          [&](int m, int n) { return $4; });)",
-                         getTypeName(load.getType()), name, text.pieceFrags,
-                         getVectorWidth(offset, Axis::Column, 2),
+      $0.advance<$1>(tile, piece,
+          [&](int m, int n) { return $2; });)",
+                         name, getVectorWidth(offset, Axis::Column, 2),
                          names.getAddress(load.getSource(), offset));
-  names.set(load, name + "[i][j - piece][e]");
+  names.set(load, name + ".fragments[i][j][e]");
 }

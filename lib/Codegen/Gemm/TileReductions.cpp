@@ -4,8 +4,6 @@
 #include "ScalarEmitter.h"
 #include "llvm/ADT/StringExtras.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace gpufuse;
 
@@ -50,25 +48,6 @@ void TileEpilogue::emitReduce(ReduceOp reduce, PassText &text) {
   names.setBySlot(reduce, name + "[r]");
 }
 
-/// Whether every lane of a row finds its source in the same register of its
-/// own.
-static bool staysInLane(ArrayRef<int32_t> sources) {
-  int group = sources.size();
-  auto getSource = [&](int column) {
-    return column / group * group + sources[column % group];
-  };
-  using Layout = AccumulatorLayout;
-  for (int column = 0;
-       column < std::lcm(group, Layout::kLanesPerRow * Layout::kRun);
-       ++column) {
-    int shift = Layout::getLane(column) * Layout::kRun;
-    int first = getSource(column - shift);
-    if (Layout::getLane(first) != 0 || getSource(column) != first + shift)
-      return false;
-  }
-  return true;
-}
-
 /// The statements of a function from a column `c` to that of its source.
 static std::string emitSourceColumn(ArrayRef<int32_t> sources) {
   int group = sources.size(), first = sources.front();
@@ -102,7 +81,7 @@ void TileEpilogue::emitShuffle(ShuffleOp shuffle, PassText &text) {
   std::string source = names.make("source");
   text.pass.after.line("const auto $0 = [](int c) { $1 };", source,
                        emitSourceColumn(shuffle.getSources()));
-  bool isLocal = staysInLane(shuffle.getSources());
+  bool isLocal = AccumulatorLayout::staysInLane(shuffle.getSources());
   readers[shuffle] = [=] {
     return substitute("readColumn<Tile, $0>($1[i], j, e, $2)", isLocal, array,
                       source);

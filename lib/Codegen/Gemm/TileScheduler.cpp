@@ -25,8 +25,7 @@ TileScheduler::TileScheduler(KernelBuilder &builder, const KernelConfig &config,
   requireRange(domain.row, "rows");
   requireRange(domain.depth, "terms in a sum");
   builder.addInteger("rows", domain.row);
-  if (getDecoder(builder.getKernel().getLhs()) ||
-      (!loop.usesTma && !domain.depth.isMultipleOf(config.tileK)))
+  if (getDecoder(builder.getKernel().getLhs()) || !loop.usesTma)
     builder.addInteger("depth", domain.depth);
 
   Expr columnTiles = 0;

@@ -3,8 +3,7 @@
 // A full tile of results takes the first of these routes that is open to it:
 //
 // - Narrow, under `staged`: gathered in shared memory, then copied by TMA if it
-//   can address the result, and otherwise by the warp, in the longest vectors
-//   that the result's alignment allows.
+//   can address the result, and otherwise by the warp, in vectors.
 // - Straight from registers, in pairs or singly. Pairs of f32 fill sectors.
 //
 //===----------------------------------------------------------------------===//
@@ -17,9 +16,6 @@
 
 using namespace mlir;
 using namespace gpufuse;
-
-/// What the direct loads of one piece may hold at once.
-static constexpr int kMaxHeldRegisters = 32;
 
 static int getBytes(StoreOp store) {
   return getByteWidth(*getStorageType(store.getValue().getType()));
@@ -80,10 +76,8 @@ std::optional<StridedView> TileEpilogue::getStoreView(StoreOp store,
 }
 
 int TileEpilogue::choosePieceFrags(const SectionSchedule::Pass &pass) const {
-  int held = 0;
-  for (Operation *elementOp : pass.ops)
-    if (auto load = dyn_cast<LoadOp>(elementOp))
-      held += getHeldRegisters(load) * layout.getFragsM();
+  // The loads of two pieces should fit in the registers.
+  int held = 2 * countHeldRegisters(pass);
   // A wider piece must not cost a result its tensor map.
   auto keepsMap = [&](Operation *sink, int frags) {
     auto store = dyn_cast<StoreOp>(sink);
@@ -91,11 +85,11 @@ int TileEpilogue::choosePieceFrags(const SectionSchedule::Pass &pass) const {
            !getStoreView(store, 1);
   };
   int frags = plan.pieceColumns / 16;
-  while (frags > 1 &&
-         (getWarpColumns() % (16 * frags) || held * frags > kMaxHeldRegisters ||
-          !llvm::all_of(pass.sinks, [&](Operation *sink) {
-            return keepsMap(sink, frags);
-          })))
+  while (frags > 1 && (getWarpColumns() % (16 * frags) ||
+                       held * frags > plan.loadRegisters ||
+                       !llvm::all_of(pass.sinks, [&](Operation *sink) {
+                         return keepsMap(sink, frags);
+                       })))
     frags /= 2;
   return frags;
 }
@@ -122,11 +116,17 @@ void TileEpilogue::emitStagedStore(StoreOp store, StringRef fragment,
   text.fragment.after.line("$0.write(i, j - piece, $1);", piece, fragment);
 
   std::optional<StridedView> view = getStoreView(store, text.pieceFrags);
-  if (!view)
-    return text.copies.line(
-        "$0.copyOut<$1>(tile, piece,\n    $2);", piece,
-        getVectorWidth(store.getOffset(), inner, 16 / getBytes(store)),
-        getLocator(builder, store));
+  if (!view) {
+    IndexExpr offset = store.getOffset();
+    int width = getVectorWidth(offset, inner, 16 / getBytes(store));
+    bool realigns = width * getBytes(store) < 8 &&
+                    text.pieceFrags * getBytes(store) >= 4 &&
+                    offset.getStride(Axis::Column) == Size(1) &&
+                    offset.getStride(Axis::Row);
+    return text.copies.line("$0.copyOut$1<$2>(tile, piece,\n    $3);", piece,
+                            realigns ? "Realigned" : "", width,
+                            getLocator(builder, store));
+  }
   int lineElements = 16 * text.pieceFrags, lines = 16;
   if (inner == Axis::Row)
     std::swap(lineElements, lines);

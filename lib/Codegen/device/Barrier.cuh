@@ -28,6 +28,12 @@ DEVICE void arriveAtPeer(u32 address) {
                : "memory");
 }
 
+/// Orders this thread's ordinary accesses to shared memory before asynchronous
+/// ones, such as those of TMA and wgmma.
+DEVICE void fenceAsyncProxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 /// A phase ends when all its arrivals, and all the bytes they expect, are in.
 struct Mbarrier {
   u32 offset;

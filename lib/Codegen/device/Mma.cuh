@@ -75,12 +75,13 @@ constexpr bool kIsE4m3 = false;
 template <>
 constexpr bool kIsE4m3<e4m3> = true;
 
-/// From sm_89 on. These sums keep only about 13 bits, so they too are promoted.
-template <typename A, typename B>
+/// From sm_89 on. These sums keep only about 13 bits, so they too can be
+/// promoted.
+template <typename A, typename B, bool kPromotes>
 struct Fp8Product {
   static constexpr float kScale = 1;
   static DEVICE void run(float *d, const u32 (&a)[4], u32 b0, u32 b1) {
-    float sum[4] = {};
+    float own[4] = {}, *sum = kPromotes ? own : d;
 #define FP8_MMA(types)                                                         \
   MMA("m16n8k32.row.col.f32." types ".f32", sum, a[0], a[1], a[2], a[3], b0, b1)
     if constexpr (kIsE4m3<A> && kIsE4m3<B>)
@@ -91,9 +92,10 @@ struct Fp8Product {
       FP8_MMA("e5m2.e4m3");
     else
       FP8_MMA("e5m2.e5m2");
+    if constexpr (kPromotes)
 #pragma unroll
-    for (int e = 0; e < 4; ++e)
-      d[e] += sum[e];
+      for (int e = 0; e < 4; ++e)
+        d[e] += sum[e];
   }
 };
 

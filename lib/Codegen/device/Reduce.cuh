@@ -121,6 +121,30 @@ struct Moments {
   static DEVICE Pair finish(State s) { return {s.mean, s.squares}; }
 };
 
+/// The first largest element before the first NaN, and its column. Once a state
+/// `isStopped` by a NaN it ignores all later ones, so it may only be merged
+/// with its neighbours in the row.
+struct ArgMax {
+  struct alignas(16) State {
+    float largest;
+    int column, isStopped, unused;
+  };
+  static DEVICE State identity() { return {-infinity(), highest<int>(), 0, 0}; }
+  static DEVICE State merge(State a, State b) {
+    State first = a.column < b.column ? a : b;
+    State second = a.column < b.column ? b : a;
+    State best =
+        !first.isStopped && second.largest > first.largest ? second : first;
+    return {best.largest, best.column, a.isStopped | b.isStopped, 0};
+  }
+  static DEVICE Pair finish(State s) { return {s.largest, float(s.column)}; }
+};
+
+template <typename M>
+constexpr bool kMergesNeighbours = false;
+template <>
+constexpr bool kMergesNeighbours<ArgMax> = true;
+
 /// The value in the lane whose number differs by the bits of `mask`. The whole
 /// warp takes part.
 template <typename T>
@@ -145,21 +169,25 @@ DEVICE typename M::State mergeLanes(typename M::State state) {
   return state;
 }
 
-/// Merges every `kStep`th of a slot's `count` partials, from the one numbered
-/// `first`. Loads go in batches, so that their latencies overlap.
-template <typename M, int kStep>
+/// Merges the share of a slot's `count` partials that falls to one of `kLanes`
+/// lanes. Loads go in batches, so that their latencies overlap.
+template <typename M, int kLanes>
 DEVICE typename M::State mergePartials(const typename M::State *partials,
-                                       i64 slot, int count, int first) {
+                                       i64 slot, int count, int lane) {
   constexpr int kBatch = 16 / (sizeof(typename M::State) > 4 ? 4 : 2);
+  constexpr int kStep = kMergesNeighbours<M> ? 1 : kLanes;
+  int run = (count + kLanes - 1) / kLanes;
+  int first = kMergesNeighbours<M> ? lane * run : lane;
+  int end = kMergesNeighbours<M> ? min(first + run, count) : count;
   const typename M::State *own = partials + slot * count;
   typename M::State state = M::identity();
 #pragma unroll 1
-  for (int start = first; start < count; start += kBatch * kStep) {
+  for (int start = first; start < end; start += kBatch * kStep) {
     typename M::State batch[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       batch[i] = M::identity();
-      if (start + i * kStep < count)
+      if (start + i * kStep < end)
         batch[i] = own[start + i * kStep];
     }
 #pragma unroll

@@ -62,6 +62,8 @@ struct RowExchange {
         states[slot] =
             M::merge(states[slot], shared<float>(locate(share, slot)));
     }
+    // Stays: asynchronous stores will overwrite what has just been read.
+    fenceAsyncProxy();
     ++round;
   }
 

@@ -53,13 +53,14 @@ struct Piece {
 
   /// Writes the piece, whose first fragment column is `j`, in vectors of
   /// `kWidth`. `getAddress(m, n)` is where an element goes.
-  template <int kWidth, typename Locate>
+  template <int kWidth, int kUnroll = (kWidth * sizeof(T) >= 8 ? 8 : 4),
+            typename Locate>
   DEVICE void copyOut(const Tile &tile, int j, Locate getAddress) const {
     constexpr int kPerLine = kLineElements / kWidth;
     constexpr int kCount = kLines * kPerLine;
 #pragma unroll
     for (int i = 0; i < Tile::kFragsM; ++i) {
-#pragma unroll(kWidth * sizeof(T) >= 8 ? 8 : 4)
+#pragma unroll kUnroll
       for (u32 first = 0; first < kCount; first += 32) {
         int line = getLane() / kPerLine + first / kPerLine;
         int along = (getLane() % kPerLine + first % kPerLine) * kWidth;
@@ -70,6 +71,50 @@ struct Piece {
         if ((kCount >= 32 || line < kLines) && tile.containsRow(m) &&
             tile.containsColumn(n))
           storeVector(getAddress(m, n), values);
+      }
+    }
+  }
+
+  /// The same for rows of one pitch that start anywhere. All but 16 bytes of a
+  /// line make aligned chunks, and those lie before the first chunk or after
+  /// the last. A thread's lines are a multiple of 16 bytes apart, so it works
+  /// out where once.
+  template <int kWidth, typename Locate>
+  DEVICE void copyOutRealigned(const Tile &tile, int j,
+                               Locate getAddress) const {
+    constexpr int kChunk = 16 / sizeof(T), kChunks = kLineBytes / 16;
+    constexpr int kLanes = 32 / kChunk;
+    if (!tile.containsColumn(tile.getFragmentColumn(j + kFragsN) - 1))
+      return copyOut<kWidth, 1>(tile, j, getAddress);
+    const int line = getLane() / kLanes, own = getLane() % kLanes;
+    const int m = tile.getFragmentRow(0) + line, n = tile.getFragmentColumn(0);
+    T *corner = getAddress(m, n);
+    const i64 pitch = getAddress(1, 0) - getAddress(0, 0);
+    const u32 head = (0 - u32(u64(corner))) % 16 / sizeof(T);
+#pragma unroll
+    for (int first = 0; first < 16 * Tile::kFragsM; first += kChunk) {
+      int below = first / 16 * 16 * Tile::kWarpsM + first % 16;
+      T *start = corner + below * pitch + 16 * j;
+      bool exists = tile.containsRow(m + below);
+      auto find = [&](int along) {
+        return locate(first / 16, line, along) + first % 16 * kLineBytes;
+      };
+#pragma unroll
+      for (int base = 0; base < kChunks; base += kLanes) {
+        int c = base + own;
+        uint4 chunk = realign(shared<uint4>(find(c * kChunk)),
+                              shared<uint4>(find((c + 1) % kChunks * kChunk)),
+                              head * sizeof(T));
+        if (exists && c < kChunks - 1)
+          reinterpret_cast<uint4 *>(start + head)[c] = chunk;
+      }
+#pragma unroll
+      for (int rest = 0; rest < kChunk; rest += kLanes * kWidth) {
+        u32 e = rest + own * kWidth;
+        u32 along = e < head ? e : kLineElements - kChunk + e;
+        auto values = shared<Vector<T, kWidth>>(find(along));
+        if (exists)
+          storeVector(start + along, values);
       }
     }
   }

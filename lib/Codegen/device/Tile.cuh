@@ -142,27 +142,66 @@ DEVICE Fragment<T> roundFragment(const float (&values)[8]) {
   return fragment;
 }
 
-/// Loads fragment columns from `first` on, `kWidth` (1 or 2) elements at a
-/// time. `locate(m, n)` is the address of an element.
-template <int kWidth, typename T, int kFragsM, int kCount, typename Tile,
-          typename Locate>
-DEVICE void loadFragments(Fragment<T> (&fragments)[kFragsM][kCount],
-                          const Tile &tile, int first, Locate locate) {
+/// Sends for the warp's part of an operand, as far as L2. `locate(m, n)` is the
+/// address of an element.
+template <typename T, typename Tile, typename Locate>
+DEVICE void prefetchLines(const Tile &tile, Locate locate) {
+  constexpr int kPerLine = 128 / sizeof(T);
 #pragma unroll
-  for (int f = 0; f < kFragsM * kCount; ++f) {
-    int i = f % kFragsM, j = f / kFragsM;
-    fragments[i][j] = {};
+  for (int slot = 0; slot < Tile::kSlots; ++slot)
 #pragma unroll
-    for (int e = 0; e < 8; e += kWidth) {
-      const T *address = locate(tile.getRow(Tile::getSlot(i, e)),
-                                tile.getColumn(first + j, e, kWidth));
-      if constexpr (kWidth == 2)
-        fragments[i][j].pairs[e / 2] = loadVector<2>(address);
-      else
-        fragments[i][j].pairs[e / 2].set(e % 2, *address);
+    for (int first = 0; first < Tile::kWarpColumns;
+         first += Tile::kLanesPerRow * kPerLine) {
+      int column =
+          min(first + Tile::getRowLane() * kPerLine, Tile::kWarpColumns - 1);
+      const T *address =
+          locate(tile.getRow(slot),
+                 tile.clampColumn(tile.getFragmentColumn(0) + column));
+      asm volatile(
+          "prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+    }
+}
+
+/// A full-tile operand that comes straight from global memory, `kAhead` pieces
+/// of `kFrags` fragment columns before its use.
+template <typename T, typename Tile, int kFrags, int kAhead>
+struct DirectOperand {
+  Fragment<T> fragments[Tile::kFragsM][Tile::kFragsN];
+
+  /// Comes before the use of each piece, whose first fragment column is
+  /// `piece`. It loads `kWidth` (1 or 2) elements at a time.
+  template <int kWidth, typename Locate>
+  DEVICE void advance(const Tile &tile, int piece, Locate locate) {
+    constexpr int kLead =
+        kAhead * kFrags < Tile::kFragsN ? kAhead * kFrags : Tile::kFragsN;
+    if (piece == 0)
+#pragma unroll
+      for (int j = 0; j < kLead; ++j)
+        load<kWidth>(tile, j, locate);
+    if (piece + kLead < Tile::kFragsN)
+#pragma unroll
+      for (int j = 0; j < kFrags; ++j)
+        load<kWidth>(tile, piece + kLead + j, locate);
+  }
+
+private:
+  template <int kWidth, typename Locate>
+  DEVICE void load(const Tile &tile, int j, Locate locate) {
+#pragma unroll
+    for (int i = 0; i < Tile::kFragsM; ++i) {
+      fragments[i][j] = {};
+#pragma unroll
+      for (int e = 0; e < 8; e += kWidth) {
+        const T *address = locate(tile.getRow(Tile::getSlot(i, e)),
+                                  tile.getColumn(j, e, kWidth));
+        if constexpr (kWidth == 2)
+          fragments[i][j].pairs[e / 2] = loadVector<2>(address);
+        else
+          fragments[i][j].pairs[e / 2].set(e % 2, *address);
+      }
     }
   }
-}
+};
 
 template <int kWidth, typename T, typename Tile, typename Locate>
 DEVICE void storeFragment(const Fragment<T> &fragment, const Tile &tile, int i,

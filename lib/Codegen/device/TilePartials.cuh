@@ -5,14 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-/// Calls `visit(value, exists)` on the thread's elements of one row.
+/// Calls `visit(value, exists, column)` on the thread's elements of one row,
+/// from left to right. The column counts from the thread's first.
 template <typename Tile, typename Visit>
 DEVICE void visitRow(const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
                      const Tile &tile, int slot, Visit visit) {
 #pragma unroll
   for (int c = 0; c < 4 * Tile::kFragsN; ++c) {
     int j = c / 4, e = c / 2 % 2 * 4 + slot % 2 * 2 + c % 2;
-    visit(values[slot / 2][j][e], tile.hasColumn(j, e));
+    visit(values[slot / 2][j][e], tile.hasColumn(j, e),
+          Tile::getWarpColumn(j, e, 0));
   }
 }
 
@@ -25,11 +27,11 @@ DEVICE void findStates(ExpSum::State (&states)[Tile::kSlots],
 #pragma unroll
   for (int slot = 0; slot < Tile::kSlots; ++slot) {
     float largest = -infinity(), sum = 0;
-    visitRow(values, tile, slot, [&](float x, bool exists) {
+    visitRow(values, tile, slot, [&](float x, bool exists, int) {
       accumulate<Max<float>>(largest, x, exists);
     });
     float shift = ExpSum::getShift(largest);
-    visitRow(values, tile, slot, [&](float x, bool exists) {
+    visitRow(values, tile, slot, [&](float x, bool exists, int) {
       sum += exp((exists ? x : -infinity()) - shift);
     });
     states[slot] = {largest, sum};
@@ -43,16 +45,42 @@ DEVICE void findStates(Moments::State (&states)[Tile::kSlots],
 #pragma unroll
   for (int slot = 0; slot < Tile::kSlots; ++slot) {
     float sum = 0, count = 0, squares = 0;
-    visitRow(values, tile, slot, [&](float x, bool exists) {
+    visitRow(values, tile, slot, [&](float x, bool exists, int) {
       sum += exists ? x : 0;
       count += exists;
     });
     float mean = sum / fmaxf(count, 1);
-    visitRow(values, tile, slot, [&](float x, bool exists) {
+    visitRow(values, tile, slot, [&](float x, bool exists, int) {
       float distance = exists ? x - mean : 0;
       squares = fmaf(distance, distance, squares);
     });
     states[slot] = {mean, squares, count, 0};
+  }
+}
+
+/// The lanes of a row interleave, so they first agree on where it stops.
+template <typename Tile>
+DEVICE void findStates(ArgMax::State (&states)[Tile::kSlots],
+                       const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                       const Tile &tile) {
+  constexpr int kRowBits = Tile::kLanesPerRow - 1;
+  const int first = tile.firstColumn + tile.getLocalColumn(0, 0);
+#pragma unroll
+  for (int slot = 0; slot < Tile::kSlots; ++slot) {
+    // Padding stops a row as a NaN does, since nothing comes after it.
+    int stop = Tile::kWarpColumns;
+    visitRow(values, tile, slot, [&](float x, bool exists, int column) {
+      stop = exists && x == x ? stop : min(stop, column);
+    });
+    stop = mergeLanes<Min<int>, kRowBits>(first + stop);
+    ArgMax::State state = {-infinity(), 0, 0, 0};
+    visitRow(values, tile, slot, [&](float x, bool, int column) {
+      if (column < stop - first && x > state.largest)
+        state = {x, column, 0, 0};
+    });
+    state.column += first;
+    states[slot] = mergeLanes<ArgMax, kRowBits>(state);
+    states[slot].isStopped = stop < tile.getFragmentColumn(Tile::kFragsN);
   }
 }
 

@@ -15,13 +15,14 @@ DEVICE void prefetchMap(const TensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// Orders this thread's ordinary accesses to shared memory before those of TMA
-/// and wgmma.
-DEVICE void fenceAsyncProxy() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+/// A cache policy for data that is read once.
+DEVICE u64 getEvictFirst() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
 }
 
-/// Defines the three copies for one rank. `corner` names the operands from %4.
+/// Defines the copies for one rank. `corner` names the operands from %4.
 #define TMA_COPIES(rank, corner, ...)                                          \
   DEVICE void loadBox(u32 offset, const TensorMap &map, Corner<rank> c,        \
                       Mbarrier done) {                                         \
@@ -30,6 +31,23 @@ DEVICE void fenceAsyncProxy() {
                  "], [%2];" ::"r"(sharedAddress(offset)),                      \
                  "l"(&map), "r"(sharedAddress(done.offset)), "n"(0),           \
                  __VA_ARGS__                                                   \
+                 : "memory");                                                  \
+  }                                                                            \
+  /* The same, for a box that nobody will ask L2 for again. */                 \
+  DEVICE void streamBox(u32 offset, const TensorMap &map, Corner<rank> c,      \
+                        Mbarrier done) {                                       \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global"      \
+                 ".mbarrier::complete_tx::bytes.L2::cache_hint [%0], "         \
+                 "[%1, " corner "], [%2], %3;" ::"r"(sharedAddress(offset)),   \
+                 "l"(&map), "r"(sharedAddress(done.offset)),                   \
+                 "l"(getEvictFirst()), __VA_ARGS__                             \
+                 : "memory");                                                  \
+  }                                                                            \
+  /* Only as far as L2. */                                                     \
+  DEVICE void prefetchBox(const TensorMap &map, Corner<rank> c) {              \
+    asm volatile("cp.async.bulk.prefetch.tensor." #rank "d.L2.global "         \
+                 "[%1, " corner "];" ::"n"(0),                                 \
+                 "l"(&map), "n"(0), "n"(0), __VA_ARGS__                        \
                  : "memory");                                                  \
   }                                                                            \
   /* To the same offset and barrier in each of `blocks`. */                    \

@@ -203,3 +203,19 @@ template <int kCount, typename T>
 DEVICE void storeVector(T *address, Vector<T, kCount> vector) {
   *reinterpret_cast<Vector<T, kCount> *>(address) = vector;
 }
+
+/// The 16 bytes that start `skipped` bytes into two neighbouring chunks. With
+/// this, data of any alignment moves in whole vectors.
+DEVICE uint4 realign(uint4 low, uint4 high, u32 skipped) {
+  u32 words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int w = 0; w < 6; ++w)
+    words[w] = skipped & 8 ? words[w + 2] : words[w];
+#pragma unroll
+  for (int w = 0; w < 5; ++w)
+    words[w] = skipped & 4 ? words[w + 1] : words[w];
+#pragma unroll
+  for (int w = 0; w < 4; ++w)
+    words[w] = __funnelshift_r(words[w], words[w + 1], 8 * skipped);
+  return {words[0], words[1], words[2], words[3]};
+}

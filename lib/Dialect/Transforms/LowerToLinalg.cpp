@@ -73,6 +73,7 @@ private:
   LogicalResult lower(StoreOp op);
   SmallVector<TensorAccess, 2> lowerCentredSum(PartialOp op,
                                                const Domain &kept);
+  SmallVector<TensorAccess, 2> lowerArgMax(PartialOp op, const Domain &kept);
 
   KernelOp kernel;
   Tensors &tensors;
@@ -418,6 +419,32 @@ KernelLowering::lowerCentredSum(PartialOp op, const Domain &kept) {
       })};
 }
 
+SmallVector<TensorAccess, 2> KernelLowering::lowerArgMax(PartialOp op,
+                                                         const Domain &kept) {
+  Walk walk(b, without(getDomain(op), {Axis::Depth}));
+  auto &body = walk.nest.body;
+  auto addRunningValue = [&](ReduceKind kind) {
+    LoopNest fill(b, kept);
+    return walk.nest.addRunningValue(
+        fill.map(createIdentity(fill.body, kind, b.getF32Type())));
+  };
+  Value x = evaluate(walk, op.getInput());
+  Value column = arith::SIToFPOp::create(
+      body, b.getF32Type(),
+      arith::IndexCastOp::create(body, b.getI64Type(),
+                                 walk.nest.getIndex(walk.point.column)));
+  // The bar becomes NaN at the first NaN, and nothing passes it after that.
+  Value largest = addRunningValue(ReduceKind::Max),
+        place = addRunningValue(ReduceKind::Sum),
+        bar = addRunningValue(ReduceKind::Max);
+  Value passes = arith::CmpFOp::create(body, arith::CmpFPredicate::OGT, x, bar);
+  auto finished =
+      walk.nest.reduce({arith::SelectOp::create(body, passes, x, largest),
+                        arith::SelectOp::create(body, passes, column, place),
+                        arith::MaximumFOp::create(body, x, bar)});
+  return {finished[0], finished[1]};
+}
+
 void KernelLowering::lower(PartialOp op) {
   Domain domain = without(getDomain(op), {Axis::Depth});
   Domain kept =
@@ -426,7 +453,9 @@ void KernelLowering::lower(PartialOp op) {
           : without(domain,
                     {op.getSpan() == Span::Rows ? Axis::Row : Axis::Column});
   SmallVector<TensorAccess, 2> finished;
-  if (getNumCombinedValues(op.getKind()) == 2)
+  if (op.getKind() == ReduceKind::ArgMax)
+    finished = lowerArgMax(op, kept);
+  else if (getNumCombinedValues(op.getKind()) == 2)
     finished = lowerCentredSum(op, kept);
   else
     finished = {reduce(op.getKind(), domain, kept, [&](Walk &walk) {

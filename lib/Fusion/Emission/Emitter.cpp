@@ -15,7 +15,7 @@ namespace {
 class Emitter {
 public:
   Emitter(const GraphPlan &plan, const ShapeInference &shapes,
-          OpBuilder builder, Location location, bool tf32);
+          OpBuilder builder, Location location, const FusionOptions &options);
 
   /// Does nothing for a kernel with no outputs.
   void emitKernel(KernelId id, Location location, ArrayAttr notes = {});
@@ -34,7 +34,7 @@ private:
   const GraphPlan &plan;
   Outputs outputs;
   OpBuilder builder;
-  bool tf32;
+  const FusionOptions &options;
   SmallVector<Value> sizes;
   std::vector<Operation *> kernels;
   /// A tensor for each scalar that a kernel reads.
@@ -43,8 +43,9 @@ private:
 } // namespace
 
 Emitter::Emitter(const GraphPlan &plan, const ShapeInference &shapes,
-                 OpBuilder opBuilder, Location location, bool tf32)
-    : plan(plan), outputs(plan), builder(opBuilder), tf32(tf32),
+                 OpBuilder opBuilder, Location location,
+                 const FusionOptions &options)
+    : plan(plan), outputs(plan), builder(opBuilder), options(options),
       kernels(plan.kernels.size()) {
   for (const ShapeInference::Source &symbol : shapes.getSymbols()) {
     Value size = tensor::DimOp::create(builder, location, symbol.argument,
@@ -151,13 +152,16 @@ void Emitter::emitKernel(KernelId id, Location location, ArrayAttr notes) {
 
   const Domain &domain = plan.sections[kernel.sections.front()].domain;
   MLIRContext *context = builder.getContext();
+  unsigned bits = kernel.lhs ? kernel.lhs->type.getIntOrFloatBitWidth() : 0;
   auto op = KernelOp::create(
       builder, location,
       llvm::map_to_vector(outputs.get(id), std::mem_fn(&Output::type)),
       getLabel(kernel.lhs, reduces, computes),
       toAffineMap(domain.batch, context), toAffineMap(domain.row, context),
       sizes, inputs.getArrayRef(), plan.graph.numerics,
-      tf32 && kernel.lhs && kernel.lhs->type.isF32(), notes);
+      options.tf32 && bits == 32, notes);
+  if (options.fastAccum && bits == 8)
+    op->setAttr(KernelOp::kFastAccum, builder.getUnitAttr());
   kernels[id] = op;
   Block &body = op.getBodyRegion().emplaceBlock();
   DenseMap<Value, Value> arguments;
@@ -174,10 +178,11 @@ void Emitter::emitKernel(KernelId id, Location location, ArrayAttr notes) {
 }
 
 void fusion::emitKernels(const GraphPlan &plan, const ShapeInference &shapes,
-                         Block &scratch, Location location, bool tf32) {
+                         Block &scratch, Location location,
+                         const FusionOptions &options) {
   OpBuilder builder(location.getContext());
   builder.setInsertionPointToEnd(&scratch);
-  Emitter emitter(plan, shapes, builder, location, tf32);
+  Emitter emitter(plan, shapes, builder, location, options);
   for (KernelId id = 0; id < KernelId(plan.kernels.size()); ++id)
     emitter.emitKernel(id, location);
 }
@@ -194,12 +199,13 @@ static Location getLocation(const Graph &graph, ArrayRef<NodeId> members,
 }
 
 void fusion::applyPlan(const GraphPlan &plan, const ShapeInference &shapes,
-                       func::FuncOp function, bool tf32) {
+                       func::FuncOp function, const FusionOptions &options) {
   Block &block = function.front();
   Operation *terminator = block.getTerminator();
   SmallVector<Operation *> old =
       llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
-  Emitter emitter(plan, shapes, OpBuilder(terminator), function.getLoc(), tf32);
+  Emitter emitter(plan, shapes, OpBuilder(terminator), function.getLoc(),
+                  options);
 
   DenseMap<Operation *, SmallVector<const Export *>> exports;
   for (const Export &exported : plan.graph.exports)

@@ -5,17 +5,19 @@
 
 #include "Graph/ShapeInference.h"
 #include "Planning/GraphPlan.h"
+#include "gpufuse/Fusion/Fusion.h"
 
 namespace gpufuse::fusion {
 
 /// Builds the plan's kernels in `scratch`, for pricing. They use values of the
 /// function, which is otherwise unchanged.
 void emitKernels(const GraphPlan &plan, const ShapeInference &shapes,
-                 Block &scratch, Location location, bool tf32);
+                 Block &scratch, Location location,
+                 const FusionOptions &options);
 
 /// Replaces the function's ops with the plan's kernels, with their notes.
 void applyPlan(const GraphPlan &plan, const ShapeInference &shapes,
-               func::FuncOp function, bool tf32);
+               func::FuncOp function, const FusionOptions &options);
 
 } // namespace gpufuse::fusion
 

@@ -144,18 +144,28 @@ const Scalar *fusion::getMatrix(Graph &graph, const Scalar *element, Axis free,
     return narrow->operands[0];
   if (isAddressable(graph, element, free, type))
     return element;
+  return copyMatrix(graph, element, free, domain, type, source, Axis::Depth,
+                    domain.depth);
+}
 
-  Shape shape = {element->varies.batch ? domain.batch : 1, domain[free],
-                 domain.depth};
+const Scalar *fusion::copyMatrix(Graph &graph, const Scalar *element, Axis free,
+                                 const Domain &domain, Type type,
+                                 Operation *source, Axis inner, Size pitch) {
+  Axis outer = inner == free ? Axis::Depth : free;
+  Shape shape = {element->varies.batch ? domain.batch : 1, domain[outer],
+                 pitch};
   SmallVector<IndexExpr> own =
       delinearize(IndexExpr::get(Axis::Row, getNumElements(shape)), shape);
-  PerAxis<IndexExpr> coordinates = {.batch = own[0], .depth = own[2]};
-  coordinates[free] = own[1];
+  PerAxis<IndexExpr> coordinates = {.batch = own[0]};
+  coordinates[outer] = own[1];
+  // No GEMM reads the padding, so it may as well repeat the line.
+  coordinates[inner] =
+      pitch == domain[inner] ? own[2] : own[2].mod(domain[inner]);
   NodeId copy = graph.addPointwise(graph.pool.bind(element, coordinates), type,
                                    shape, source);
   IndexExpr offset = linearize({IndexExpr::get(Axis::Batch, shape[0]),
-                                IndexExpr::get(free, shape[1]),
-                                IndexExpr::get(Axis::Depth, shape[2])},
+                                IndexExpr::get(outer, shape[1]),
+                                IndexExpr::get(inner, domain[inner])},
                                shape);
   // Not `graph.read`, which would look through the copy.
   return graph.pool.getRead(copy, offset, element->type);

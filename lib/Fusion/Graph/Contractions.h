@@ -18,6 +18,12 @@ void makeContraction(Graph &graph, Node &node, const Scalar *product,
 const Scalar *getMatrix(Graph &graph, const Scalar *element, Axis free,
                         const Domain &domain, Type type, Operation *source);
 
+/// The same, always of a copy. Its lines run along `inner`, which is `free` or
+/// k, and start at multiples of `pitch` elements.
+const Scalar *copyMatrix(Graph &graph, const Scalar *element, Axis free,
+                         const Domain &domain, Type type, Operation *source,
+                         Axis inner, Size pitch);
+
 /// Exchanges the operands of each GEMM whose result is only used transposed,
 /// so that its epilogue runs along contiguous rows.
 void orientContractions(Graph &graph);

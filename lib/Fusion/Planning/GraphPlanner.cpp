@@ -301,6 +301,7 @@ GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
     splitColumns(graph, decisions);
     deferRowScales(graph, decisions);
   }
+  copyOperands(graph, decisions);
   if (!options.matchesFirstRelease)
     pinTensors(graph);
   // Each round pins more, and the second is nearly always the last.

@@ -31,7 +31,20 @@ std::optional<Option> Joiner::decide(Subject subject, const Section &section,
   return taken == Option::Apart ? std::nullopt : std::optional(taken);
 }
 
+std::optional<ExtremumSearch> Joiner::findSearch(const Scalar *value,
+                                                 const Domain &domain) {
+  auto search = ExtremumSearch::match(graph.pool, value, domain.column);
+  if (search && !decisions.chooses({Subject::IndexReduction,
+                                    (domain.batch * domain.row).str() + "x" +
+                                        domain.column.str()},
+                                   Option::InParallel, Option::InOrder))
+    search.reset();
+  return search;
+}
+
 void Joiner::setHome(NodeId id, Home home) {
+  if (auto search = findSearch(home.value, plan.sections[home.section].domain))
+    home.value = search->getFromReductions(/*isInEpilogue=*/false);
   if (graph[id].is(Node::Kind::Reduction))
     home.value = graph.roundResult(home.value, graph[id]);
   plan.setHome(id, std::move(home));
@@ -128,9 +141,13 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
     setHome(id, {section, kept, value});
     return success();
   }
-  if (!value->is(Kind::Reduce) || !value->type.isF32())
-    return refuse(id,
-                  "an epilogue reduces only f32, by sum, product, max or min");
+  std::optional<ExtremumSearch> search;
+  if (spansRow && reduced == n)
+    search = findSearch(value, here.domain);
+  if (search ? !search->suitsEpilogue()
+             : !value->is(Kind::Reduce) || !value->type.isF32())
+    return refuse(id, "an epilogue reduces only f32, by sum, product, max or "
+                      "min, or by argmax along the row");
 
   if (!isAlongRow) {
     bool spansRows = !reduced.dependsOn(Axis::Batch) &&
@@ -144,7 +161,8 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
                          spansRows ? Span::Rows : Span::All, evaluator);
   }
 
-  const Scalar *inTile = value;
+  const Scalar *inTile =
+      search ? search->getFromReductions(/*isInEpilogue=*/true) : value;
   TileDemand demand = {.reducesRow = spansRow};
   if (!spansRow) {
     Size group = node.domain.column;

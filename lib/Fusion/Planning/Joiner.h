@@ -5,6 +5,7 @@
 
 #include "Decisions.h"
 #include "Planning/Evaluator.h"
+#include "Planning/ExtremumSearch.h"
 
 namespace gpufuse::fusion {
 
@@ -36,6 +37,9 @@ private:
   /// which it returns nothing.
   std::optional<Option> decide(Subject subject, const Section &section,
                                SmallVector<Option> options);
+  /// Nothing unless `value` is such a search, and is not to run in order.
+  std::optional<ExtremumSearch> findSearch(const Scalar *value,
+                                           const Domain &domain);
   void setHome(NodeId id, Home home);
   LogicalResult refuse(NodeId id, StringRef reason);
 

@@ -2,6 +2,7 @@
 
 #include "Planning/Partials.h"
 
+#include "Planning/ExtremumSearch.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace gpufuse;
@@ -235,13 +236,19 @@ const Scalar *fusion::addPartials(GraphPlan &plan, NodeId reduction,
                                   Span span) {
   section = plan.resolve(section);
   PartialBuilder builder(plan, reduction, section, span);
-  ReduceKind kind = reduce->getReduceKind();
   const Scalar *input = reduce->operands[0], *value = nullptr;
-  if (!builder.isLate(input))
-    value = builder.combine(kind, input);
-  else if (kind == ReduceKind::Sum && span == Span::Columns &&
-           plan.graph.numerics == Numerics::Default)
+  if (auto search = ExtremumSearch::match(
+          plan.graph.pool, reduce, plan.sections[section].domain.column)) {
+    if (!builder.isLate(input))
+      value = search->getFromPartials(
+          std::bind_front(&PartialBuilder::combine, &builder));
+  } else if (!builder.isLate(input)) {
+    value = builder.combine(reduce->getReduceKind(), input);
+  } else if (reduce->getReduceKind() == ReduceKind::Sum &&
+             span == Span::Columns &&
+             plan.graph.numerics == Numerics::Default) {
     value = builder.sum(input);
+  }
   if (value)
     plan.kernels[plan.sections[section].kernel].partials =
         builder.getPartials();

@@ -10,7 +10,7 @@ namespace gpufuse::fusion {
 /// Adds to a section the partials from which a later kernel can find `reduce`,
 /// the value of the node `reduction` over `span`, and returns its value in
 /// terms of them, at the section's coordinates. Returns null, and adds nothing,
-/// if it cannot be done.
+/// if it cannot be done. `reduce` may also be an ExtremumSearch.
 ///
 /// The operand may itself need earlier reductions of the same row, which no
 /// tile knows. Say that it is f(x), and that a tile knows x. These sums work:

@@ -71,7 +71,7 @@ Price Pricer::price(const Answers &answers) {
   Decisions decisions(answers);
   Block scratch;
   emitKernels(makePlan(graph, options, decisions), shapes, scratch,
-              UnknownLoc::get(graph.pool.getContext()), options.tf32);
+              UnknownLoc::get(graph.pool.getContext()), options);
   Price price = {.decisions = decisions.getMade()};
   for (KernelOp kernel : scratch.getOps<KernelOp>()) {
     settleMath(kernel);
@@ -104,8 +104,6 @@ bool Pricer::isBetter(const Price &a, const Price &b, Option option) const {
 Answers fusion::searchAnswers(const Graph &graph, const ShapeInference &shapes,
                               const FusionOptions &options) {
   Answers answers = parseAnswers(options.choices);
-  if (options.goal == FusionGoal::None)
-    return answers;
   Pricer pricer(graph, shapes, options);
   Price best = pricer.price(answers);
 

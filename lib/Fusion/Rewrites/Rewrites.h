@@ -17,6 +17,10 @@ void splitColumns(Graph &graph, Decisions &decisions);
 /// reduction, so that the operand can be written before `r` is known.
 void deferRowScales(Graph &graph, Decisions &decisions);
 
+/// Offers to copy the operands that the main loops take slowly: those whose
+/// lines are not aligned, or run across k in a type that cannot be transposed.
+void copyOperands(Graph &graph, Decisions &decisions);
+
 /// Rewrites x[m, label[m]], where `x` comes from a GEMM, as a masked sum along
 /// the row, which an epilogue can take without storing `x`.
 void reduceRowGathers(Graph &graph);

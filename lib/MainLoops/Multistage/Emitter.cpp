@@ -17,11 +17,19 @@ static std::string getProduct(const GemmKernel &gemm, const MatrixAccess &rhs) {
   case ElementType::F32:
     return gemm.summary.tf32 ? "Tf32Product" : "F32Product";
   default:
-    return substitute(
-        "$0Fp8Product<$1, $2>",
-        getArchInfo(gemm.builder.getArch()).hasFp8 ? "" : "Widened",
-        getTypeName(gemm.lhs.summary.type), getTypeName(rhs.summary.type));
+    std::string types = substitute("$0, $1", getTypeName(gemm.lhs.summary.type),
+                                   getTypeName(rhs.summary.type));
+    return getArchInfo(gemm.builder.getArch()).hasFp8
+               ? substitute("Fp8Product<$0, $1>", types,
+                            gemm.summary.isPromoted())
+               : substitute("WidenedFp8Product<$0>", types);
   }
+}
+
+/// Whether it is too poorly aligned for cp.async. Its copies then ask what lies
+/// beyond the tile.
+static bool isRealigned(const MatrixAccess &operand) {
+  return operand.summary.alignBytes < 4;
 }
 
 /// Declares the CopiedOperand `name`.
@@ -29,11 +37,12 @@ static void emitOperand(GemmKernel &gemm, const GemmSection &section,
                         const MatrixAccess &operand, StringRef name) {
   bool isLhs = operand.free == Axis::Row;
   int extent = isLhs ? gemm.config.tileM : section.tileColumns;
-  std::string available = std::to_string(extent);
-  if (isLhs ? gemm.areRowsRagged : section.isRagged)
-    available = isLhs ? substitute("min(tile.rows - tile.firstRow, $0)", extent)
-                      : substitute("min($0 - tile.firstColumn, $1)",
-                                   section.columns, extent);
+  std::string available = isLhs ? "tile.rows - tile.firstRow"
+                                : section.columns + " - tile.firstColumn";
+  if (operand.summary.kMajor || !isRealigned(operand))
+    available = (isLhs ? gemm.areRowsRagged : section.isRagged)
+                    ? substitute("min($0, $1)", available, extent)
+                    : std::to_string(extent);
   gemm.out.line(R"(
       const CopiedOperand<$0, $1, $2, $3, $4$5> $6()",
                 getTypeName(operand.summary.type), operand.summary.kMajor,
@@ -63,29 +72,35 @@ static void emitProducts(GemmKernel &gemm, const GemmSection &section) {
 
   out.line("auto copyStep = [&](u32 stage, int step) {");
   out.line("  const int k = step * $0;", config.tileK);
-  std::string count = gemm.isDepthRagged()
-                          ? substitute("min(depth - k, $0)", config.tileK)
-                          : std::to_string(config.tileK);
-  for (const std::string &name : names)
-    out.line("  $0.copy<$1>(stage, k, $2);", name, gemm.plan.threads, count);
+  for (auto [index, name] : llvm::enumerate(names)) {
+    const MatrixAccess &operand = index ? section.rhs[index - 1] : gemm.lhs;
+    out.line("  $0.copy<$1, $2>(stage, k, $3);", name, gemm.plan.threads,
+             index && gemm.plan.streamsRhs,
+             isRealigned(operand) ? "depth - k"
+             : gemm.isDepthRagged()
+                 ? substitute("min(depth - k, $0)", config.tileK)
+                 : std::to_string(config.tileK));
+  }
   out.line(R"(
       };
-      auto multiplyStep = [&](u32 stage) {
-        #pragma unroll
-        for (int part = 0; part < $0; ++part) {
-          u32 a[Tile::kFragsM][4];
-          loadPart(a, tile, lhs, stage, part);)",
-           lineBytes / 32);
+      auto loadRhs = [&](u32 (&b)[4], u32 stage, int part, int j) {
+        const u32 first =
+            Tile::kWarpColumns * tile.getWarpN() + 16 * (j % Tile::kFragsN);)");
+  for (size_t index = 0; index < section.rhs.size(); ++index)
+    out.line("  if (j / Tile::kFragsN == $0)\n"
+             "    rhs$0.load<false>(b, stage, first, part);",
+             index);
+  out.line(R"(
+      };
+      auto multiply = [](float *d, const u32 (&a)[4], u32 b0, u32 b1, int j) {)");
   for (auto [index, rhs] : llvm::enumerate(section.rhs))
-    out.line(
-        "    multiplyPart<$0, $1>(acc.values, tile, a, rhs$1, stage, part);",
-        getProduct(gemm, rhs), index);
+    out.line("  if (j / Tile::kFragsN == $0)\n    $1::run(d, a, b0, b1);",
+             index, getProduct(gemm, rhs));
   out.line(R"(
-        }
       };
-      runMultistage<$0, $1>(work.firstStep, work.steps, prologue, copyStep,
-                    multiplyStep);)",
-           config.stages, gemm.plan.stage.bytes);
+      runMultistage<$0, $1, $2, Tile>(acc.values, tile, lhs, work.firstStep,
+          work.steps, prologue, copyStep, loadRhs, multiply);)",
+           config.stages, gemm.plan.stage.bytes, lineBytes / 32);
 
   for (auto [index, rhs] : llvm::enumerate(section.rhs))
     if (std::string product = getProduct(gemm, rhs);

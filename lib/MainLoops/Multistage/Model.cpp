@@ -7,6 +7,9 @@
 
 #include "GemmRules.h"
 
+#include <algorithm>
+#include <bit>
+
 using namespace gpufuse;
 
 namespace {
@@ -75,21 +78,43 @@ struct MultistageLoop : MainLoop {
     return rows <= skew * columns && columns <= (rows == 16 ? 4 : skew) * rows;
   }
 
+  /// The tiles of CUTLASS: sides of 64, 128 or 256, but not both 64.
+  bool isProven(const KernelSummary &,
+                const KernelConfig &config) const override {
+    return std::has_single_bit(unsigned(config.tileM * config.tileN)) &&
+           std::min(config.tileM, config.tileN) >= 64 &&
+           config.tileM * config.tileN > 64 * 64;
+  }
+
   ProductCost countProducts(const KernelSummary &kernel,
                             const KernelConfig &config, const Gpu &gpu,
                             double flops) const override {
-    double warpsN = config.warpsN, width = getBitWidth(kernel.lhs.type) / 8.0;
-    double fragments =
-        (config.tileM * warpsN + config.tileN * config.warps / warpsN) *
-        config.tileK;
+    double width = getBitWidth(kernel.lhs.type) / 8.0;
     bool splitsF32 = width == 4 && !kernel.tf32;
     bool widensFp8 = width == 1 && !gpu.getArchInfo().hasFp8;
-    double conversions = splitsF32 ? 3 : widensFp8 ? 1 : 0;
-    // An mma takes 16 x 8 x 32 bytes, and an ldmatrix 16 bytes a lane. Hopper
-    // and Blackwell reach their peak only through other instructions.
-    return {.fragmentElements = fragments,
-            .instructions = flops * width / (2 * 16 * 8 * 32) +
-                            fragments * (width / 16 + conversions) / kWarpSize,
+    // For each word of a fragment. ldmatrix loads four, and transposes only
+    // 16-bit elements.
+    auto countPerWord = [&](const OperandSummary &operand) {
+      return (operand.kMajor || width == 2 ? 0.25 : 8 / width - 1) +
+             (splitsF32   ? 12
+              : widensFp8 ? 10
+                          : 0);
+    };
+    double lhs = 1.0 * config.tileM * config.warpsN * config.tileK;
+    double rhs =
+        1.0 * config.tileN * config.warps / config.warpsN * config.tileK;
+    // An mma takes 16 x 8 x 32 bytes. A promotion adds its four sums.
+    double products = flops * width / (2 * 16 * 8 * 32) *
+                      (splitsF32             ? 1 + 4.0 / 3
+                       : widensFp8           ? 2
+                       : kernel.isPromoted() ? 5
+                                             : 1);
+    double loads = (lhs * countPerWord(kernel.lhs) +
+                    rhs * countPerWord(kernel.sections.front().rhs.front())) *
+                   width / 4 / kWarpSize;
+    // Hopper and Blackwell reach their peak only through other instructions.
+    return {.fragmentElements = lhs + rhs,
+            .instructions = 30 + (products + loads) / config.warps,
             .flopsPerCycle = 2560,
             .heldStages = 1.5};
   }

@@ -5,12 +5,21 @@
 // and that the last one may be overwritten. Whatever lies outside an operand is
 // filled with zeros.
 //
+// Fragments are loaded a little ahead of their products, across that barrier
+// too, so the tensor cores have work on either side of it.
+//
 //===----------------------------------------------------------------------===//
 
 /// Copies `bytes` and zeroes the rest of `kBytes`. Reads nothing if that is 0.
-template <int kBytes>
+/// For an operand that `kIsStreamed` from DRAM, L2 fetches the next step too.
+template <int kBytes, bool kIsStreamed>
 DEVICE void copyAsync(u32 offset, const void *source, int bytes) {
-  if constexpr (kBytes == 16)
+  if constexpr (kBytes == 16 && kIsStreamed)
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;"
+                 :
+                 : "r"(sharedAddress(offset)), "l"(source), "r"(bytes)
+                 : "memory");
+  else if constexpr (kBytes == 16)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :
                  : "r"(sharedAddress(offset)), "l"(source), "r"(bytes)
@@ -60,26 +69,26 @@ struct CopiedOperand {
         extent(extent) {}
 
   /// Copies the step from `k` on, of which `depth` values exist.
-  template <int kThreads>
+  template <int kThreads, bool kIsStreamed = false>
   DEVICE void copy(u32 stage, int k, int depth) const {
     const T *corner = origin + (kKMajor ? k * kStep : k * stride);
-    // Threads and panels come in powers of two, so a thread's chunks are its
-    // first one plus constants.
-    u32 own = 16 * (threadIdx.x % kThreads);
-#pragma unroll
-    for (u32 base = 0; base < kBytes; base += 16 * kThreads) {
-      if (base + 16 * kThreads > kBytes && base + own >= kBytes)
-        break;
-      int line = getLine(own) + getLine(base);
-      int column = getColumn(own) + getColumn(base);
-      const T *source = corner +
-                        (getLine(own) * stride + getColumn(own) * kStep) +
-                        (getLine(base) * stride + getColumn(base) * kStep);
-      int count = line < (kKMajor ? extent : depth)
-                      ? (kKMajor ? depth : extent) - column
-                      : 0;
-      copyChunk(stage + offset + permute(own) + base, source, count);
+    int lines = kKMajor ? extent : depth, length = kKMajor ? depth : extent;
+    if constexpr (kAlign < 4 && kStep == 1) {
+      // The aligned chunks around a line must lie within the operand.
+      if (length >= (kKMajor ? kTileK : kExtent) + kChunk &&
+          (kKMajor || depth >= kTileK))
+        return forEachChunk<kThreads>([&](u32 to, int line, int column, i64) {
+          const T *source = corner + min(line, lines - 1) * stride + column;
+          u32 skipped = u64(source) % 16;
+          auto around =
+              reinterpret_cast<const uint4 *>(source - skipped / kSize);
+          shared<uint4>(stage + to) = realign(around[0], around[1], skipped);
+        });
     }
+    forEachChunk<kThreads>([&](u32 to, int line, int column, i64 from) {
+      copyChunk<kIsStreamed>(stage + to, corner + from,
+                             line < lines ? length - column : 0);
+    });
   }
 
   /// Loads 16 rows or columns from `first` on, for the 32 bytes of depth
@@ -114,6 +123,27 @@ struct CopiedOperand {
   }
 
 private:
+  static constexpr int kChunk = 16 / kSize;
+  using Chunk = Vector<T, kChunk>;
+
+  /// Calls `visit(to, line, column, from)` for each of the thread's chunks,
+  /// which lies `to` bytes into a stage and `from` elements past the corner.
+  template <int kThreads, typename Visit>
+  DEVICE void forEachChunk(Visit visit) const {
+    // Threads and panels come in powers of two, so a thread's chunks are its
+    // first one plus constants.
+    u32 own = 16 * (threadIdx.x % kThreads);
+#pragma unroll
+    for (u32 base = 0; base < kBytes; base += 16 * kThreads) {
+      if (base + 16 * kThreads > kBytes && base + own >= kBytes)
+        break;
+      visit(offset + permute(own) + base, getLine(own) + getLine(base),
+            getColumn(own) + getColumn(base),
+            (getLine(own) * stride + getColumn(own) * kStep) +
+                (getLine(base) * stride + getColumn(base) * kStep));
+    }
+  }
+
   static DEVICE int getLine(u32 byte) {
     return (kKMajor ? byte : byte % kPanelBytes) / kLineBytes;
   }
@@ -140,32 +170,63 @@ private:
   }
 
   /// Fills 16 bytes, of which the first `count` elements exist.
+  template <bool kIsStreamed>
   static DEVICE void copyChunk(u32 offset, const T *source, int count) {
     if constexpr (kAlign >= 4) {
 #pragma unroll
       for (int byte = 0; byte < 16; byte += kAlign)
-        copyAsync<kAlign>(offset + byte, source + byte / kSize * kStep,
-                          max(0, min(count * kSize - byte, kAlign)));
+        copyAsync<kAlign, kIsStreamed>(
+            offset + byte, source + byte / kSize * kStep,
+            max(0, min(count * kSize - byte, kAlign)));
     } else {
-      Vector<T, 16 / kSize> values = {};
+      Chunk values = {};
 #pragma unroll
-      for (int e = 0; e < 16 / kSize; ++e)
+      for (int e = 0; e < kChunk; ++e)
         values.set(e, e < count ? source[e * kStep] : T{});
-      shared<Vector<T, 16 / kSize>>(offset) = values;
+      shared<Chunk>(offset) = values;
     }
   }
 };
 
-/// Runs `steps` steps. `copy(stage, step)` starts the copies of one, and
-/// `multiply(stage)` consumes it. Afterwards the stages are free for other
-/// uses.
-template <int kStages, int kStageBytes, typename Prologue, typename Copy,
+/// Runs `steps` steps of `kParts` parts. Afterwards the stages are free for
+/// other uses. With `j` a fragment column of `acc`,
+///
+///     copy(stage, step)              starts the copies of a step
+///     loadRhs(b, stage, part, j)     loads a fragment of a right operand
+///     multiply(d, a, b0, b1, j)      is the product policy for that operand
+template <int kStages, int kStageBytes, int kParts, typename Tile, int kFragsN,
+          typename Lhs, typename Prologue, typename Copy, typename LoadRhs,
           typename Multiply>
-DEVICE void runMultistage(int firstStep, int steps, Prologue &prologue,
-                          Copy copy, Multiply multiply) {
-  auto advance = [](u32 stage) {
-    return stage == (kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
+DEVICE void runMultistage(float (&acc)[Tile::kFragsM][kFragsN][8],
+                          const Tile &tile, const Lhs &lhs, int firstStep,
+                          int steps, Prologue &prologue, Copy copy,
+                          LoadRhs loadRhs, Multiply multiply) {
+  // A step takes its fragments of the right operands in turn.
+  constexpr int kTurns = kParts * kFragsN;
+  constexpr int kWanted = Tile::kFragsM < 4 ? 4 : 2;
+  constexpr int kAhead = kWanted < kFragsN ? kWanted : kFragsN;
+  u32 a[kParts][Tile::kFragsM][4], b[kTurns][4];
+  auto load = [&](u32 stage, int turn) {
+    int part = turn / kFragsN, j = turn % kFragsN;
+    if (j == 0)
+#pragma unroll
+      for (int i = 0; i < Tile::kFragsM; ++i)
+        lhs.template load<true>(a[part][i], stage,
+                                16 * (tile.getWarpM() + Tile::kWarpsM * i),
+                                part);
+    loadRhs(b[turn], stage, part, j);
   };
+  auto enter = [&](u32 stage, int step) {
+    waitForCopies<kStages - 2>();
+    if (step < steps) {
+      prologue.run(stage, firstStep + step);
+      prologue.prepare(firstStep + step + 1);
+    }
+    __syncthreads();
+  };
+
+  if (steps == 0)
+    return;
   // A group is committed even with no copies, so that the count stays right.
 #pragma unroll 1
   for (int step = 0; step < kStages - 1; ++step) {
@@ -174,52 +235,39 @@ DEVICE void runMultistage(int firstStep, int steps, Prologue &prologue,
     commitCopies();
   }
   prologue.prepare(firstStep);
+  enter(0, 0);
+#pragma unroll
+  for (int turn = 0; turn < kAhead; ++turn)
+    load(0, turn);
 
-  u32 current = 0, vacant = (kStages - 1) * kStageBytes;
+  constexpr u32 kLastStage = (kStages - 1) * kStageBytes;
+  u32 current = 0, vacant = kLastStage;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
-    waitForCopies<kStages - 2>();
-    prologue.run(current, firstStep + step);
-    prologue.prepare(firstStep + step + 1);
-    __syncthreads();
-    if (step + kStages - 1 < steps)
-      copy(vacant, firstStep + step + kStages - 1);
-    commitCopies();
-    multiply(current);
-    vacant = current;
-    current = advance(current);
-  }
-  __syncthreads();
-}
-
-/// Adds the product of one part of a stage to the accumulator numbered
-/// `kAccumulator`. `a` holds the warp's fragments of the left operand.
-template <typename Product, int kAccumulator, typename Tile, int kFragsN,
-          typename Rhs>
-DEVICE void multiplyPart(float (&acc)[Tile::kFragsM][kFragsN][8],
-                         const Tile &tile, const u32 (&a)[Tile::kFragsM][4],
-                         const Rhs &rhs, u32 stage, int part) {
 #pragma unroll
-  for (int j = 0; j < Tile::kFragsN; ++j) {
-    u32 b[4];
-    rhs.template load<false>(
-        b, stage, Tile::kWarpColumns * tile.getWarpN() + 16 * j, part);
+    for (int turn = 0; turn < kTurns; ++turn) {
+      if (turn + kAhead == kTurns) {
+        vacant = current;
+        // The last step loads from its own stage again, in vain.
+        if (step + 1 < steps)
+          current = current == kLastStage ? 0 : current + kStageBytes;
+        enter(current, step + 1);
+      }
+      load(current, (turn + kAhead) % kTurns);
+      int part = turn / kFragsN, j = turn % kFragsN;
 #pragma unroll
-    for (int i = 0; i < Tile::kFragsM; ++i) {
-      float *d = acc[i][kAccumulator * Tile::kFragsN + j];
-      Product::run(d, a[i], b[0], b[1]);
-      Product::run(d + 4, a[i], b[2], b[3]);
+      for (int i = 0; i < Tile::kFragsM; ++i) {
+        multiply(acc[i][j], a[part][i], b[turn][0], b[turn][1], j);
+        multiply(acc[i][j] + 4, a[part][i], b[turn][2], b[turn][3], j);
+      }
+      if (turn == 0) {
+        if (step + kStages - 1 < steps)
+          copy(vacant, firstStep + step + kStages - 1);
+        commitCopies();
+      }
     }
   }
-}
-
-template <typename Tile, typename Lhs>
-DEVICE void loadPart(u32 (&a)[Tile::kFragsM][4], const Tile &tile,
-                     const Lhs &lhs, u32 stage, int part) {
-#pragma unroll
-  for (int i = 0; i < Tile::kFragsM; ++i)
-    lhs.template load<true>(a[i], stage,
-                            16 * (tile.getWarpM() + Tile::kWarpsM * i), part);
+  __syncthreads();
 }
 
 /// Applies the policy's scale to a finished accumulator.

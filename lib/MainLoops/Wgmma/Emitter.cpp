@@ -20,12 +20,16 @@ public:
 
 private:
   bool isPingPong() const { return gemm.loop.alternates; }
+  bool isStreamed(const MatrixAccess &operand) const {
+    return plan.streamsRhs && operand.free == Axis::Column;
+  }
   MappedTensor mapOperand(const MatrixAccess &operand, StringRef name,
                           int extent, int slices);
   std::string declareInstruction(const OperandSummary &a,
                                  const OperandSummary &b, int width);
 
   void emitSetup();
+  void emitEarlyFetches();
   void emitProducer();
   void emitLoads(const GemmSection &section);
   void emitConsumer();
@@ -55,7 +59,8 @@ MappedTensor WgmmaKernel::mapOperand(const MatrixAccess &operand,
   return addTensorMap(builder, name,
                       KernelBuilder::getInputAddress(operand.source),
                       operand.summary.type, *operand.getView(), line,
-                      (kMajor ? extent : config.tileK) / slices);
+                      (kMajor ? extent : config.tileK) / slices,
+                      /*l2PromotionBytes=*/isStreamed(operand) ? 256 : 128);
 }
 
 /// Declares a struct whose `run` is one wgmma. Inline assembly cannot take an
@@ -136,16 +141,37 @@ void WgmmaKernel::emitSetup() {
     gemm.emitTeamBarrierInit();
   }
   out.line("publishBarriers<$0>();", config.getClusterSize());
+  out.line("const u32 clusters = Cluster::getCount();");
+  if (config.pdl && plan.streamsRhs)
+    emitEarlyFetches();
   gemm.emitWaitForEarlierKernels();
+}
+
+void WgmmaKernel::emitEarlyFetches() {
+  out.comment("Send for the first stages while the last kernel ends. L2 stays "
+              "coherent.");
+  auto once = out.guard("threadIdx.x == 0");
+  auto items = gemm.scheduler.forEachItem();
+  gemm.scheduler.forEachSection([&](const GemmSection &section) {
+    out.line("#pragma unroll 1");
+    auto steps =
+        out.block("for (int step = 0; step < min(work.steps, $0); ++step)",
+                  config.stages);
+    for (const MatrixAccess &rhs : section.rhs)
+      out.line("$0::prefetch($1, $2,\n    (work.firstStep + step) * $3, $4);",
+               getLayout(rhs, section.tileColumns), rhsMaps[&rhs].map,
+               section.firstColumn, config.tileK, rhsMaps[&rhs].locate);
+  });
+  out.line("break;");
 }
 
 void WgmmaKernel::emitLoads(const GemmSection &section) {
   auto emitLoad = [&](const MatrixAccess &operand, const MappedTensor &tensor) {
     bool isLhs = operand.free == Axis::Row;
     int slices = isLhs ? plan.lhsSlices : plan.rhsSlices;
-    out.line("$0::load<$1>(",
+    out.line("$0::load<$1, $2>(",
              getLayout(operand, isLhs ? config.tileM : section.tileColumns),
-             slices);
+             slices, isStreamed(operand));
     out.line("    ring.getOffset(), $0, $1, full, $2, step * $3,",
              gemm.getStagePart(section, operand), tensor.map,
              isLhs ? "row" : "column", config.tileK);
@@ -200,7 +226,6 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
     std::swap(height, width);
   }
   StringRef sums = config.swap ? "product" : "acc.values";
-  bool isPromoted = getBitWidth(gemm.lhs.summary.type) == 8;
 
   out.comment("Multiply.");
   out.line("const WgmmaLoop<$0, $1, $2> loop(",
@@ -223,7 +248,7 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
              gemm.scheduler.countSteps("item - clusters"),
              gemm.scheduler.hasItem("item + clusters"));
   out.line(
-      isPromoted
+      gemm.summary.isPromoted()
           ? "loop.runPromoted($0, ring, work.steps, $1);"
           : "loop.run($0, ring, prologue, work.firstStep, work.steps, $1);",
       sums, isPingPong() ? "done" : "[] {}");
@@ -261,7 +286,6 @@ void WgmmaKernel::emit() {
   out.blank();
   out.line(R"(
       const int blockWarp = getWarp(), team = blockWarp >> 2, warp = blockWarp & 3;
-      const u32 clusters = Cluster::getCount();
       Ring ring;)");
   SourceWriter::Block roles = out.guard(substitute("team == $0", plan.teams));
   emitProducer();

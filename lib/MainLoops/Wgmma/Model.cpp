@@ -9,6 +9,7 @@
 
 #include "GemmRules.h"
 
+#include <algorithm>
 #include <bit>
 
 using namespace gpufuse;
@@ -19,11 +20,6 @@ static constexpr int kWarpgroupThreads = 128;
 static std::pair<int, int> getProductShape(const KernelConfig &config) {
   return config.swap ? std::pair(config.tileN, config.tileM)
                      : std::pair(config.tileM, config.tileN);
-}
-
-/// fp8 sums each step apart, and adds that to the accumulators.
-static bool isPromoted(const KernelSummary &kernel) {
-  return getBitWidth(kernel.lhs.type) == 8;
 }
 
 static const char *checkLayout(const OperandSummary &operand) {
@@ -110,7 +106,7 @@ struct WgmmaLoop : MainLoop {
 
     int oneProduct = getProductShape(config).second / 2;
     plan.loopRegisters =
-        24 + getPrologueRegisters(kernel) + isPromoted(kernel) * oneProduct;
+        24 + getPrologueRegisters(kernel) + kernel.isPromoted() * oneProduct;
     plan.safeLoopRegisters = plan.loopRegisters + 8;
     // ptxas refuses a kernel that starts with less.
     plan.launchRegisters = oneProduct + 26;
@@ -135,14 +131,41 @@ struct WgmmaLoop : MainLoop {
            !pruning.mayPrune(&KernelConfig::warps);
   }
 
+  /// The tiles of QuACK, DeepGEMM and CUTLASS, with the widest swizzle.
+  bool isProven(const KernelSummary &kernel,
+                const KernelConfig &config) const override {
+    using Tile = std::pair<int, int>;
+    static constexpr Tile kCooperative[] = {{128, 128}, {128, 192}, {128, 224},
+                                            {128, 256}, {256, 128}, {256, 160},
+                                            {256, 192}, {256, 208}};
+    static constexpr Tile kPingPong[] = {{64, 128},  {64, 256},  {128, 128},
+                                         {128, 160}, {128, 192}, {128, 208},
+                                         {192, 128}};
+    std::span<const Tile> tiles = kCooperative;
+    if (capabilities.alternates)
+      tiles = kPingPong;
+    return config.warps == 8 && !config.swap &&
+           std::ranges::count(tiles, Tile(config.tileM, config.tileN)) &&
+           std::ranges::all_of(kernel.sections, [&](const auto &section) {
+             return section.rhs.front().kMajor ||
+                    getTileColumns(section, config) % 64 == 0;
+           });
+  }
+
   ProductCost countProducts(const KernelSummary &kernel,
                             const KernelConfig &config, const Gpu &,
                             double) const override {
     auto [rows, columns] = getProductShape(config);
+    double promotions =
+        kernel.isPromoted() * 1.0 * rows * columns / kWarpgroupThreads;
+    // Barriers and branches, then four wgmmas and their descriptors for each 64
+    // rows.
+    double warpgroups = getWarpsPerTile(config) / 4.0;
     return {.fragmentElements =
                 1.0 * (rows + divideUp(rows, 64) * columns) * config.tileK,
-            .promotionCycles =
-                isPromoted(kernel) * 1.0 * rows * columns / kWarpgroupThreads,
+            .instructions =
+                30 + (16 * divideUp(rows, 64) + promotions) / warpgroups,
+            .promotionCycles = promotions,
             .heldStages = 2};
   }
 };

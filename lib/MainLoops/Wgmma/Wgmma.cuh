@@ -25,27 +25,45 @@ struct StageOperand {
   static constexpr int kLineBytes = kKMajor ? 128 : getLineBytes(2 * kExtent);
   static constexpr int kLines = kKMajor ? kExtent : 64;
   static constexpr int kPanelBytes = kLines * kLineBytes;
+  static constexpr int kPanels = 128 * kExtent / kPanelBytes;
   /// From one wgmma's 32 bytes of depth to the next.
   static constexpr int kStepBytes = kKMajor ? 32 : 16 * kLineBytes;
 
   /// Loads one of `kSlices` slices of the part whose corner is (x, k), into all
   /// of `blocks`. `locate(x, k)` gives the corner of a box.
-  template <int kSlices = 1, u32 kSize, typename Locate>
+  template <int kSlices, bool kIsStreamed, u32 kSize, typename Locate>
   static DEVICE void load(u32 stage, SharedRegion<kSize> region,
                           const TensorMap &map, Mbarrier done, int x, int k,
                           Locate locate, u32 slice = 0, u16 blocks = 0) {
     u32 offset = stage + take<128 * kExtent>(region);
     u32 line = slice * (kLines / kSlices);
 #pragma unroll
-    for (int panel = 0; panel < 128 * kExtent / kPanelBytes; ++panel) {
+    for (int panel = 0; panel < kPanels; ++panel) {
       u32 box = offset + panel * kPanelBytes + line * kLineBytes;
-      auto corner = kKMajor ? locate(x + line, k)
-                            : locate(x + panel * kLineBytes / 2, k + line);
-      if constexpr (kSlices == 1)
-        loadBox(box, map, corner, done);
-      else
+      auto corner = getCorner(x, k, panel, line, locate);
+      if constexpr (kSlices > 1)
         multicastBox(box, map, corner, done, blocks);
+      else if constexpr (kIsStreamed)
+        streamBox(box, map, corner, done);
+      else
+        loadBox(box, map, corner, done);
     }
+  }
+
+  /// Sends for a part that has one slice, as far as L2.
+  template <typename Locate>
+  static DEVICE void prefetch(const TensorMap &map, int x, int k,
+                              Locate locate) {
+#pragma unroll
+    for (int panel = 0; panel < kPanels; ++panel)
+      prefetchBox(map, getCorner(x, k, panel, 0, locate));
+  }
+
+  template <typename Locate>
+  static DEVICE auto getCorner(int x, int k, int panel, u32 line,
+                               Locate locate) {
+    return kKMajor ? locate(x + line, k)
+                   : locate(x + panel * kLineBytes / 2, k + line);
   }
 
   /// A wgmma descriptor. Its fields count in 16 bytes: the start, the step

@@ -50,11 +50,11 @@ Indexing = Sequence[int | None]
 Operand = Value | Size | Symbolic | Number
 
 
-def _names(values: Sequence[Value]) -> str:
+def _names(values: Sequence[Value | Scalar]) -> str:
     return ", ".join(value.name for value in values)
 
 
-def _types(values: Sequence[Value]) -> str:
+def _types(values: Sequence[Value | Scalar]) -> str:
     return ", ".join(str(value.type) for value in values)
 
 
@@ -98,6 +98,8 @@ class Builder:
 
     def __init__(self) -> None:
         self.arguments: list[Value] = []
+        #: For each fp8 GEMM, whether it may sum in the tensor cores' precision.
+        self.fast_accum: list[bool] = []
         self._lines: list[str] = []
         self._dynamic_sizes: dict[Size, str] = {}
 
@@ -131,28 +133,45 @@ class Builder:
         output: tuple[Value, Indexing],
         compute: Callable[..., Scalar],
     ) -> Value:
-        """`compute` takes an element of each input, then one of the output.
+        init, kept = output
+        return self._generic_of_many(loops, inputs, [init], kept, lambda *x: [compute(*x)])[0]
 
-        The loops that do not index the output are reductions.
+    def _generic_of_many(
+        self,
+        loops: int,
+        inputs: Sequence[tuple[Value, Indexing]],
+        inits: Sequence[Value],
+        kept: Indexing,
+        compute: Callable[..., Sequence[Scalar]],
+    ) -> list[Value]:
+        """`compute` takes an element of each input, then one of each output.
+
+        The loops that do not index the outputs are reductions.
         """
-        operands = [*inputs, output]
+        operands = [*inputs, *((init, kept) for init in inits)]
         body = Body()
         elements = [Scalar(body, f"%e{i}", value.dtype) for i, (value, _) in enumerate(operands)]
-        result = compute(*elements)
-        init, kept = output
+        results = compute(*elements)
         maps = ", ".join(_affine_map(loops, indexing) for _, indexing in operands)
         kinds = ", ".join('"parallel"' if loop in kept else '"reduction"' for loop in range(loops))
         values = [value for value, _ in inputs]
         ins = f"ins({_names(values)} : {_types(values)}) " if values else ""
+        names = [
+            f"%{len(self._lines)}",
+            *(f"%r{len(self._lines)}_{i}" for i in range(1, len(inits))),
+        ]
+        outputs = [Value(name, init.type) for name, init in zip(names, inits, strict=True)]
         lines = [
-            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
-            f"    {ins}outs({init.name} : {init.type}) {{",
+            f"{_names(outputs)} = linalg.generic "
+            f"{{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
+            f"    {ins}outs({_names(inits)} : {_types(inits)}) {{",
             f"^bb0({', '.join(f'{element.name}: {element.type}' for element in elements)}):",
             *(f"  {line}" for line in body.lines),
-            f"  linalg.yield {result.name} : {result.type}",
-            f"}} -> {init.type}",
+            f"  linalg.yield {_names(results)} : {_types(results)}",
+            f"}} -> {_types(inits)}" if len(inits) == 1 else f"}} -> ({_types(inits)})",
         ]
-        return self._emit("\n  ".join(lines), init.type)
+        self._lines.append("\n  ".join(lines))
+        return outputs
 
     def _resolve(self, operand: Operand) -> Value | Size | Number:
         """A number that the arguments' extents give costs no argument of its own."""
@@ -226,6 +245,25 @@ class Builder:
         reduced = self._generic(loops, [(source, range(loops))], (init, kept), combine)
         shape = tuple(size if dim in kept else ONE for dim, size in enumerate(source.shape))
         return self.reshape(reduced, shape)
+
+    def search(
+        self, source: Value, dim: int, worst: Number, beats: Callable[[Scalar, Scalar], Scalar]
+    ) -> list[Value]:
+        """The first element along `dim` that no other `beats`, and its index."""
+        loops = len(source.shape)
+        kept = [loop for loop in range(loops) if loop != dim]
+        shape = tuple(source.shape[loop] for loop in kept)
+        inits = [
+            self._fill(TensorType(shape, source.dtype), worst),
+            self._fill(TensorType(shape, torch.int64), 0),
+        ]
+
+        def compute(x: Scalar, best: Scalar, index: Scalar) -> list[Scalar]:
+            place = x.body.from_index(x.body.emit(f"linalg.index {dim} : index"))
+            wins = beats(x, best)
+            return [wins.select(x, best), wins.select(place, index)]
+
+        return self._generic_of_many(loops, [(source, range(loops))], inits, kept, compute)
 
     def matmul(self, lhs: Value, rhs: Value, dtype: torch.dtype) -> Value:
         result = TensorType((*lhs.shape[:-1], rhs.shape[-1]), dtype)

@@ -111,6 +111,7 @@ def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
             reports.append(RegionReport(ops, str(error), "", {}))
             continue
         options = settings.options_for(region.device)
+        options.setdefault("fast_accum", region.fast_accum)
         key = _digest(region.mlir, sorted(spell(options)), region.device, settings)
         if key not in _verdicts:
             _verdicts[key] = _build(region, key, options, settings)

@@ -131,6 +131,8 @@ class Region:
     #: For each result of the function, its shape and type.
     results: list[tuple[tuple[Extent, ...], torch.dtype]]
     mlir: str
+    #: Whether it has fp8 GEMMs, and all of them say `use_fast_accum`.
+    fast_accum: bool
 
     @property
     def device(self) -> torch.device:
@@ -210,7 +212,8 @@ class _Translator:
         values = [b.permute(self._values[port.node], port.order) for port in outputs]
         sizes = self._add_sizes()
         results = [(tuple(map(b.extent, value.shape)), value.dtype) for value in values]
-        return Region(self._members, self._inputs, sizes, outputs, results, b.finish(values))
+        mlir, fast_accum = b.finish(values), set(b.fast_accum) == {True}
+        return Region(self._members, self._inputs, sizes, outputs, results, mlir, fast_accum)
 
 
 def translate(members: list[Node], roles: Roles) -> Region:

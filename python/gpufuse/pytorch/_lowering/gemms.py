@@ -60,6 +60,7 @@ def _scaled_mm(
 ) -> Value:
     if scale_result is not None or result.dtype.itemsize == 1:
         raise UnsupportedError("it saturates its result to fp8")
+    b.fast_accum.append(use_fast_accum)
     value = _matmul(b, lhs, rhs, torch.float32)
     rows, columns = value.shape
     for scale, vector in ((scale_a, (rows, ONE)), (scale_b, (ONE, columns))):

@@ -12,7 +12,7 @@ import torch
 
 from .._builder import Builder, Operand, Value
 from .._scalar import Scalar
-from .._types import ONE, TensorType, UnsupportedError, product
+from .._types import TensorType, UnsupportedError, product
 from .pointwise import arithmetic, subtract
 from .table import Role, lowers
 
@@ -50,47 +50,32 @@ lowers(Role.COMPUTE, "prod prod.dim_int")(functools.partial(_reduce, 1.0, operat
 
 
 def _find_extreme(
-    reduce: Callable[..., Value],
+    relation: str,
     b: Builder,
     result: TensorType,
     x: Value,
     dim: int | None = None,
     keepdim: bool = False,
-) -> list[Value | None]:
-    """The value, and the first place that holds it or a NaN. Places are counted in f32."""
+) -> list[Value]:
+    """The value and its first place. The first NaN beats every number."""
     if dim is None:
-        raise UnsupportedError("it counts places in a flattened tensor")
+        x, dim = b.reshape(x, (product(x.shape),)), 0
     (dim,) = _reduced_dims(x, dim)
-    kept = (*x.shape[:dim], ONE, *x.shape[dim + 1 :])
-    extreme, length = reduce(b, TensorType(kept, x.dtype), x, dim), x.shape[dim]
-    if not length.is_static or length.factor > 2**24:
-        return [b.reshape(extreme, result.shape), None]
 
-    def mark(x: Scalar, extreme: Scalar, place: Scalar) -> Scalar:
-        is_hit = x.compare("eq", extreme) | x.compare("ne", x)
-        return is_hit.select(place, place.like(length.factor - 1))
+    def beats(x: Scalar, best: Scalar) -> Scalar:
+        return x.compare(relation, best) | (x.compare("ne", x) & best.compare("eq", best))
 
-    places = b.iota(TensorType((length,), torch.float32), 0, 1)
-    places = b.reshape(places, (length, *[ONE] * (len(x.shape) - dim - 1)))
-    operands = [(x, x.dtype), (extreme, x.dtype), (places, torch.float32)]
-    marks = b.pointwise(TensorType(x.shape, torch.float32), operands, mark)
-    first = _minimum(b, TensorType(result.shape, torch.float32), marks, dim)
-    return [
-        b.reshape(extreme, result.shape),
-        b.convert(first, TensorType(result.shape, torch.int64)),
-    ]
+    found = b.search(x, dim, -math.inf if relation == "gt" else math.inf, beats)
+    return [b.reshape(value, result.shape) for value in found]
 
 
 def _find_place(*args: Any, **kwargs: Any) -> Value:
-    place = _find_extreme(*args, **kwargs)[1]
-    if place is None:
-        raise UnsupportedError("its axis is dynamic or too long")
-    return place
+    return _find_extreme(*args, **kwargs)[1]
 
 
-for _name, _extreme in (("max", _maximum), ("min", _minimum)):
-    lowers(Role.COMPUTE, f"{_name}.dim")(functools.partial(_find_extreme, _extreme))
-    lowers(Role.COMPUTE, f"arg{_name}")(functools.partial(_find_place, _extreme))
+for _name, _relation in (("max", "gt"), ("min", "lt")):
+    lowers(Role.COMPUTE, f"{_name}.dim")(functools.partial(_find_extreme, _relation))
+    lowers(Role.COMPUTE, f"arg{_name}")(functools.partial(_find_place, _relation))
 
 
 @lowers(Role.COMPUTE, "any any.dim any.dims")

@@ -1,0 +1,72 @@
+//===- CopyOperands.cpp - Better layouts for a GEMM's operands ------------===//
+
+#include "Graph/Contractions.h"
+#include "Rewrites/Rewrites.h"
+
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+
+constexpr int64_t kVectorBytes = 16, kSectorBytes = 32;
+
+namespace {
+struct Layout {
+  Axis inner;
+  Size pitch;
+};
+} // namespace
+
+/// Nothing if the operand is fast as it lies, or if no layout would be.
+static std::optional<Layout> findBetterLayout(const Scalar *read, Axis free,
+                                              const Domain &domain, Type type) {
+  int64_t bytes = type.getIntOrFloatBitWidth() / 8;
+  Axis own =
+      read->offset.getStride(Axis::Depth) == Size(1) ? Axis::Depth : free;
+  bool isAligned =
+      llvm::all_of(read->offset.getTerms(), [&](const IndexExpr::Term &term) {
+        return term.axis == own ||
+               (term.stride * bytes).isMultipleOf(kVectorBytes);
+      });
+  for (Axis inner : {own, own == free ? Axis::Depth : free}) {
+    Size extent = domain[inner];
+    if ((inner == free && bytes != 2) || extent == 0)
+      continue;
+    if (inner == own && isAligned)
+      break;
+    if ((extent * bytes).isMultipleOf(kVectorBytes))
+      return Layout{inner, extent};
+    if (extent.isStatic())
+      return Layout{inner, int64_t(llvm::alignTo(extent.getFactor(),
+                                                 kSectorBytes / bytes))};
+  }
+  return std::nullopt;
+}
+
+void fusion::copyOperands(Graph &graph, Decisions &decisions) {
+  // GEMMs that share an operand go on sharing it.
+  std::map<std::tuple<const Scalar *, Size, Size, Size>, const Scalar *> copies;
+  for (NodeId id : graph.getLiveNodes()) {
+    Node &node = graph[id];
+    if (!node.is(Node::Kind::Contraction))
+      continue;
+    const Domain &domain = node.domain;
+    for (Axis free : {Axis::Row, Axis::Column}) {
+      const Scalar *&read = free == Axis::Row ? node.lhs : node.rhs;
+      Type type = graph[read->node].elementType;
+      std::optional<Layout> layout = findBetterLayout(read, free, domain, type);
+      // One answer serves both operands, as a loop is as slow as the worse.
+      if (!layout ||
+          !decisions.chooses({Subject::OperandLayout,
+                              "M " + (domain.batch * domain.row).str() +
+                                  " and K " + domain.depth.str()},
+                             Option::Copied, Option::InPlace,
+                             /*isPreferred=*/false))
+        continue;
+      const Scalar *&copy =
+          copies[{read, domain.batch, domain[free], domain.depth}];
+      if (!copy)
+        copy = copyMatrix(graph, read, free, domain, type, node.source,
+                          layout->inner, layout->pitch);
+      read = copy;
+    }
+  }
+}

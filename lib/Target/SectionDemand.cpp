@@ -1,0 +1,139 @@
+//===- SectionDemand.cpp - What one tile's epilogue asks ------------------===//
+
+#include "SectionDemand.h"
+
+#include "GemmRules.h"
+
+#include <algorithm>
+
+using namespace gpufuse;
+
+static constexpr int kVectorBytes = 16, kSectorBytes = 32;
+
+namespace {
+class SectionCounter {
+public:
+  SectionCounter(const KernelSummary &kernel, const SectionSummary &section,
+                 const KernelConfig &config, const BlockDesign &block,
+                 int warps)
+      : kernel(kernel), section(section), config(config), block(block),
+        usesTma(getCapabilities(config).usesTma),
+        columns(std::max(getTileColumns(section, config) / block.warpsN, 1)),
+        slots(config.tileM * block.warpsN / (8.0 * warps)),
+        elements(slots * columns / AccumulatorLayout::kLanesPerRow),
+        areRowsRagged(kernel.dynamicRows ||
+                      kernel.rows % (config.tileM * config.clusterM)),
+        areColumnsRagged(
+            section.dynamicColumns ||
+            section.columns %
+                std::max(getTileColumns(section, config) * config.clusterN,
+                         1)) {}
+
+  SectionDemand count();
+
+private:
+  double countStagedStore(const AccessSummary &store) const;
+  void addAccess(const AccessSummary &access);
+  double countReductions() const;
+  double countHandOver() const;
+
+  const KernelSummary &kernel;
+  const SectionSummary &section;
+  const KernelConfig &config;
+  const BlockDesign &block;
+  bool usesTma;
+  /// The columns of a warp, and the rows and points of a thread.
+  int columns;
+  double slots, elements;
+  bool areRowsRagged, areColumnsRagged;
+  SectionDemand demand;
+};
+} // namespace
+
+double SectionCounter::countStagedStore(const AccessSummary &store) const {
+  int bytes = getByteWidth(store.type), piece = block.pieceColumns;
+  while (piece > 16 && columns % piece)
+    piece /= 2;
+  // Only Hopper and later have stmatrix, and only for 16 bits.
+  double writes = elements * (usesTma && bytes == 2 ? 0.2
+                              : usesTma             ? 0.6
+                                                    : 1.2);
+  int width = std::max(store.vectorAlongColumns, store.vectorAlongRows);
+  if (width * bytes >= kVectorBytes && usesTma)
+    return writes + (14 + 2 * slots) * columns / piece;
+  if (width * bytes < 8 && piece * bytes >= 64)
+    return writes + elements * (piece * bytes > 64 ? 3.5 : 5.5);
+  return writes +
+         elements / width * (areRowsRagged || areColumnsRagged ? 6 : 3);
+}
+
+void SectionCounter::addAccess(const AccessSummary &access) {
+  if (!access.isFullTile()) {
+    // A column's value comes from shared memory, once for all of a thread's
+    // rows.
+    if (access.variesByColumn)
+      demand.instructions += 10 + columns / 16.0;
+    return;
+  }
+  int bytes = getByteWidth(access.type);
+  if (access.isStore && config.staged && bytes <= 2) {
+    demand.instructions += countStagedStore(access);
+    demand.storeBytes += bytes;
+    return;
+  }
+  if (!access.isStore && config.prefetch && bytes == 2 &&
+      access.vectorAlongColumns * bytes >= kVectorBytes) {
+    demand.instructions += elements / 8;
+    return;
+  }
+  // Four lanes cover eight columns, which fill a sector only if they are f32.
+  int width = std::min(access.vectorAlongColumns, 2);
+  (access.isStore ? demand.storeBytes : demand.loadBytes) +=
+      std::max(bytes, kSectorBytes / (AccumulatorLayout::kLanesPerRow * width));
+  demand.instructions += elements / width * (areColumnsRagged ? 2.5 : 1.2);
+  if (!access.isStore)
+    demand.loadedRegisters += elements * std::max(bytes, 2) / 4;
+}
+
+double SectionCounter::countReductions() const {
+  int alongRow = section.countReductions() - section.partialsOverRows;
+  int shares = block.warpsN * (section.rowReductions ? config.clusterN : 1);
+  // Padding selects the identity. A row's shares merge in lanes, then in
+  // memory.
+  double count = elements * alongRow * (areColumnsRagged ? 2.5 : 1) +
+                 slots * (section.mergeCost * (shares > 1 ? 2 + shares : 2) +
+                          8 * alongRow);
+  if (config.clusterN > 1)
+    count += 40 * section.rowReductions;
+  return count + section.partialsOverRows *
+                     (elements * (areRowsRagged ? 2 : 1) + 1.2 * columns + 80);
+}
+
+/// From the main loop's sums to those that the epilogue reads.
+double SectionCounter::countHandOver() const {
+  double sums = elements * section.getNumAccumulators();
+  double count = 60 * kernel.rowStatistics;
+  if (config.swap)
+    count += 40 + 3 * sums;
+  // The loop over the parts counts once. It takes up to 64 sums at a time.
+  if (config.splitK > 1)
+    count += 80 + sums + 1.5 * std::clamp(64.0, sums, sums * config.splitK);
+  return count;
+}
+
+SectionDemand SectionCounter::count() {
+  demand.elements = elements;
+  demand.instructions =
+      20 + elements * (section.cost.arithmetic + section.cost.special) +
+      countReductions() + countHandOver();
+  for (const AccessSummary &access : section.accesses)
+    addAccess(access);
+  return demand;
+}
+
+SectionDemand gpufuse::countSection(const KernelSummary &kernel,
+                                    const SectionSummary &section,
+                                    const KernelConfig &config,
+                                    const BlockDesign &block, int warps) {
+  return SectionCounter(kernel, section, config, block, warps).count();
+}
