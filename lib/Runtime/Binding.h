@@ -24,6 +24,7 @@ public:
 
   int64_t getWorkspaceBytes() const { return totals.bytes; }
   void setWorkspace(uint64_t address);
+  bool borrowsCounters() const { return borrowed != 0; }
 
   const Call &getCall() const { return call; }
   const LoadedProgram &getLoaded() const { return loaded; }

@@ -37,6 +37,12 @@ public:
     return address + (owner - owners.begin()) * kSetBytes;
   }
 
+  /// After a run that failed, whose counters may hold anything.
+  void retire(uint64_t workspace) {
+    std::lock_guard lock(mutex);
+    std::ranges::replace(owners, workspace, UINT64_MAX);
+  }
+
 private:
   uint64_t address;
   std::mutex mutex;

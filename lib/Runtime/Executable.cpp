@@ -92,5 +92,8 @@ absl::Status Executable::run(const Call &call) const {
                                                binding.getWorkspaceBytes()));
   }
   binding.setWorkspace(lease.address);
-  return enqueueRun(binding);
+  absl::Status status = enqueueRun(binding);
+  if (!status.ok() && binding.borrowsCounters())
+    loaded->getCounters().retire(lease.address);
+  return status;
 }

@@ -49,7 +49,7 @@ def test_a_rehearsal_is_no_measurement(root):
 
 
 def test_the_refit_learns_what_the_published_constants_miss(root):
-    """On this card a cluster costs 10 us more than the model thinks."""
+    """On this card a cluster costs 20 us more than the model thinks."""
     results = Results(root / "results")
     (results.folder / "sweep").mkdir()
     for rows in range(4096, 4096 + 12 * 256, 256):
@@ -63,7 +63,7 @@ def test_the_refit_learns_what_the_published_constants_miss(root):
                 f"tile_m=128,tile_n=256,stages=4,staged=1,raster=1,cluster_m={cluster},cluster_n=1"
             )
             (launch,) = explain(source, "--gpu=h100", "--config", knobs)["launches"]
-            time_us = launch["modelled_us"] + 10 * (cluster - 1)
+            time_us = launch["modelled_us"] + 20 * (cluster - 1)
             text += f"h100,bf16,{rows},4096,1024,cooperative,128,256,64,4,8,1,{cluster},{time_us}\n"
         source.with_suffix(".csv").write_text(text)
 

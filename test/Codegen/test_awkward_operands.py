@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from kernel_harness import run
 
+from utils.harness.families import FP8
 from utils.harness.programs import GemmProgram
 
-FP8 = ("e4m3", "e4m3", "bf16")
 AWKWARD = {
     "odd-depth": GemmProgram((70, 72, 333)),
     "odd-sides": GemmProgram((141, 301, 136), layouts="crr"),
@@ -36,10 +36,10 @@ def test_in_place_and_copied(name, arch):
 def test_rows_of_an_odd_pitch_leave_in_vectors(columns, tile_n):
     program = GemmProgram((136, columns, 64)).mlir()
     (gemm,) = run(program, None, "--arch=sm_90a", f"--config=swap=0,tile_n={tile_n}").launches
-    # Lanes that store one element each would need a request for every 64 bytes.
-    stores = gemm["simulated"]["global_stores"]
-    assert stores["requested_bytes"] == 136 * columns * 2
-    assert stores["requested_bytes"] / stores["requests"] > 96
+    counts = gemm["simulated"]
+    assert counts["global_stores"]["requested_bytes"] == 136 * columns * 2
+    # With one element for each lane, an instruction would store 32.
+    assert 136 * columns / counts["instructions"]["global_memory"] > 40
 
 
 @pytest.mark.parametrize("arch", ["sm_89", "sm_90a"])

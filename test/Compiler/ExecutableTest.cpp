@@ -231,6 +231,25 @@ TEST_F(Calls, ASplitSumNeedsNoMemsetWhileCountersLast) {
   EXPECT_EQ(countNodes(), launches);
 }
 
+TEST_F(Calls, CountersOfAnInterruptedRunAreNotUsedAgain) {
+  giveWorkspace();
+  auto setStopFlag = GPUFUSE_LOOKUP(driver(), gpufuseSimSetStopFlag);
+  // There are 128 sets, and each failure uses one up.
+  int stop = 1;
+  setStopFlag(&stop);
+  for (int run = 0; run < 128; ++run)
+    ASSERT_FALSE(executable->run(call).ok());
+  setStopFlag(nullptr);
+
+  CUgraph graph;
+  size_t nodes = 0;
+  ASSERT_TRUE(isOk(capture(&graph)));
+  GPUFUSE_LOOKUP(driver(), cuGraphGetNodes)(graph, nullptr, &nodes);
+  EXPECT_EQ(nodes,
+            executable->prepare(0).value()->plans[0].launches.size() + 1);
+  expectReplays(graph);
+}
+
 TEST_F(Calls, EachGraphKeepsTheWorkspaceThatItCaptured) {
   ASSERT_TRUE(isOk(executable->run(call)));
   CUgraph first, second;

@@ -10,8 +10,10 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
-from layers import LAYERS, bf16, rms_norm
+from layers import LAYERS, bf16, rms_norm, rope_halves
 from safetensors.numpy import load_file, save_file
+
+from utils.harness.runtime import gpufuse
 
 ROOT = pathlib.Path(__file__).parents[2]
 GPUFUSE = pathlib.Path(os.environ["GPUFUSE_BUILD_DIR"], "bin", "gpufuse")
@@ -45,6 +47,21 @@ def test_is_right_in_the_fewest_launches(run, name):
     layer = LAYERS[name]
     launches = run(layer.function, layer.arguments, "--fusion", "max", "--check")
     assert len(launches) == layer.launches
+
+
+def test_rope_fuses_under_a_symbolic_batch(lower, tmp_path):
+    def function(x, w, cos, sin):
+        return rope_halves((x @ w).reshape(x.shape[0], 2, 64), cos[:, None], sin[:, None])
+
+    (rows,) = jax.export.symbolic_shape("rows")
+    shapes = (rows, 32), (32, 128), (rows, 32), (rows, 32)
+    exported = jax.export.export(jax.jit(function))(
+        *(jax.ShapeDtypeStruct(s, bf16) for s in shapes)
+    )
+    model = tmp_path / "model.mlir"
+    model.write_text(lower(exported.mlir_module()))
+    output = gpufuse("run", model, "--device=sim", "--dim=s0=19", "--fusion=max", "--check")
+    assert "ran 1 launch " in output
 
 
 def test_llama_moves_only_what_its_gemms_must(run):

@@ -109,7 +109,7 @@ TEST(CostModel, AddsWhatQuackMeasuredForRope) {
   for (const Timing &timing : timings)
     EXPECT_NEAR(kH100.estimate(timing.shortlist.front()).timeUs /
                     kH100.estimate(*timing.baseline).timeUs,
-                timing.timeUs, 0.35 * (timing.timeUs - 1));
+                timing.timeUs, 0.025);
 }
 
 TEST(CostModel, ConstantsArePhysical) {

@@ -90,7 +90,7 @@ TEST(Search, AnExposedEpilogueCallsForPingPong) {
 
 TEST(Search, ComesWithinTwoPercentAndCountersGetThereSooner) {
   double early[2] = {}, late = 0, searches = 0;
-  for (int seed : {0, 1}) {
+  for (int seed = 0; seed < 5; ++seed) {
     SyntheticDevice device = SyntheticDevice::draw(kGpu, seed);
     for (const KernelSummary &kernel : getSampleKernels()) {
       double best = device.searchExhaustively(kernel);

@@ -95,10 +95,12 @@ TEST_F(TuningCacheTest, AMissNamesThePartThatChanged) {
             "it was tuned for numerics 'default', not 'tf32'");
   EXPECT_EQ(getCause(&CacheKey::gpu, "a100"),
             "it was tuned for gpu 'h100', not 'a100'");
-  EXPECT_EQ(getCause(&CacheKey::generator, "2"),
-            "it was tuned for generator '1', not '2'");
   EXPECT_EQ(getCause(&CacheKey::structure, "x"),
             "no kernel of this structure was tuned");
+
+  CacheKey newer = entry.key;
+  newer.generator = "2";
+  EXPECT_EQ(open().lookup(newer).value().entry, entry);
 }
 
 TEST_F(TuningCacheTest, MeasuredOutranksModelledWhateverTheTime) {

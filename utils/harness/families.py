@@ -13,6 +13,7 @@ from utils.harness.programs import GemmProgram
 # Ragged against every tile, and deep enough to wrap a ring of two or three stages.
 SIZE = (136, 144, 272)
 F16 = ("f16", "f16", "f16")
+FP8 = ("e4m3", "e4m3", "bf16")
 F32 = ("f32", "f32", "f32")
 
 
@@ -48,9 +49,9 @@ class Family:
         return dataclasses.replace(self.program, size=size)
 
 
-def _family(name: str, capability: int, config: str, tf32: bool = False, **program: Any) -> Family:
+def _family(name: str, capability: int, config: str, flag: str = "", **program: Any) -> Family:
     gemm = dataclasses.replace(GemmProgram(SIZE), **program)
-    return Family(name, capability, config, gemm, ("--tf32",) if tf32 else ())
+    return Family(name, capability, config, gemm, (flag,) if flag else ())
 
 
 def _wgmma(name: str, config: str = "", schedule: str = "cooperative", **program: Any) -> Family:
@@ -94,13 +95,15 @@ FAMILIES = (
     # But for the sums, fusion would transpose the whole GEMM.
     _wgmma("transposed-out", "staged=1", layouts="rcc", column_sums=True),
     _wgmma("odd-out", size=(136, 141, 272)),
-    _wgmma("tf32", types=F32, tf32=True),
-    _multistage("tf32", types=F32, layouts="crr", tf32=True),
+    _wgmma("tf32", types=F32, flag="--tf32"),
+    _multistage("tf32", types=F32, layouts="crr", flag="--tf32"),
     _multistage("f32", types=F32, size=(67, 45, 101)),
     _multistage("f16-transposed", types=F16, layouts="crr"),
     _multistage("align-8-and-4", size=(136, 142, 132), layouts="rrr"),
     _multistage("align-2", size=(67, 45, 101)),
     _multistage("fp8-widened", types=("e4m3", "e5m2", "bf16")),
+    _wgmma("fast-accum", types=FP8, flag="--fast-accum"),
+    _multistage("fast-accum", capability=89, types=FP8, flag="--fast-accum"),
     _wgmma("fp8-out", "staged=1", types=("e4m3", "e4m3", "e4m3")),
     *(_wgmma(f"{a}-{b}", types=(a, b, "bf16")) for a, b in FP8_PAIRS),
     *(_multistage(f"{a}-{b}", capability=89, types=(a, b, "bf16")) for a, b in FP8_PAIRS),

@@ -152,6 +152,13 @@ const Scalar *fusion::simplifyOp(ScalarPool &pool, const Scalar &op) {
       return op.operands[condition->offset.isZero() ? 2 : 1];
     return nullptr;
   }
+  // Exporters pass dynamic sizes around as i32. Shape inference takes those for
+  // the sizes themselves, and so do offsets.
+  if (const Scalar *narrow = op.operands.front();
+      op.is("arith.index_cast") && narrow->is("arith.index_cast") &&
+      narrow->type.isInteger(32) && narrow->operands[0]->is(Kind::Index) &&
+      narrow->operands[0]->offset.getAsSize())
+    return narrow->operands[0];
   return isa<FloatType>(op.type) ? simplifyFloatOp(pool, op)
                                  : simplifyIndexOp(pool, op);
 }

@@ -235,8 +235,8 @@ void decodeMoveMatrix(Decoder &d) {
 /// A prefetch cannot fault.
 void decodePrefetch(Decoder &d) {
   Space space = d.takeSpace();
-  if (d.take("tensormap"))
-    d.reportForm();
+  d.take("tensormap");
+  d.reportForm();
   d.takeOneOf({"L1", "L2"});
   d.takeCacheHints();
   d.address(space);
