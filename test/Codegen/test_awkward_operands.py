@@ -1,10 +1,10 @@
-"""GEMMs whose operands or results are poorly aligned, or lie the slow way round."""
+"""GEMMs whose operands or results are poorly aligned, lie the slow way round, or are hard to sum."""
 
 import numpy as np
 import pytest
 from kernel_harness import run
 
-from utils.harness.families import FP8
+from utils.harness.families import F32, FP8
 from utils.harness.programs import GemmProgram
 
 AWKWARD = {
@@ -50,3 +50,11 @@ def test_fast_accumulation_is_less_exact_and_checked_so(arch):
         run(program, None, *options, *flag).results[0] for flag in ([], ["--fast-accum"])
     )
     assert 0 < np.abs(fast - promoted).max() < 0.02 * np.abs(promoted).max()
+
+
+def test_the_largest_f32_times_one_stays_finite():
+    largest = np.finfo(np.float32).max
+    a = np.diag(np.float32([largest, -largest, np.nextafter(largest, 0), 3e38] * 4))
+    program = GemmProgram((16, 16, 16), F32).mlir()
+    (result,) = run(program, [a, np.eye(16, dtype=np.float32), np.zeros(16, np.float32)]).results
+    np.testing.assert_allclose(result, a, rtol=2**-21)

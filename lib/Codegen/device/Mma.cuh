@@ -38,14 +38,15 @@ struct SplitFloat {
   DEVICE SplitFloat(u32 bits) {
     float value = __uint_as_float(bits);
     bool isFinite = fabsf(value) < infinity();
-    // The largest numbers would round up to infinity, so they are truncated.
+    // The largest numbers would round up to infinity, so both their parts are
+    // truncated.
     u32 half = fabsf(value) < __uint_as_float(0x7f7ff000) ? 0x1000 : 0;
     float rounded = __uint_as_float((bits + half) & 0xffffe000);
     finiteHigh = isFinite ? __float_as_uint(rounded) : 0;
     // The sum quiets a NaN, so that truncation cannot take its whole payload.
     high = __float_as_uint(isFinite ? rounded : value + value);
     // Adding half a place makes the tensor core's truncation a rounding.
-    low = isFinite ? __float_as_uint(value - rounded) + 0x1000 : 0;
+    low = isFinite ? __float_as_uint(value - rounded) + half : 0;
   }
 };
 
