@@ -68,7 +68,11 @@ def test_the_families_reach_every_instruction_of_the_generator():
     def words(opcode):
         # A form orders its modifiers, spells out some defaults and drops a few others.
         spelled = re.sub(r"^bar\.(?!warp)", "barrier.", opcode)
-        return set(re.findall(r"\w+", spelled)) - {"aligned", "weak", "m64n"}
+        return set(re.findall(r"\w+", spelled.removesuffix(".L2::256B"))) - {
+            "aligned",
+            "weak",
+            "m64n",
+        }
 
     executed = [words(form.split()[0]) for form in our_forms()]
     sources = [

@@ -148,7 +148,7 @@ void TileEpilogue::emitLoad(LoadOp load, PassText &text) {
   text.piece.before.line(R"(
       $0.advance<$1>(tile, piece,
           [&](int m, int n) { return $2; });)",
-                         name, getVectorWidth(offset, Axis::Column, 2),
+                         name, getVectorWidth(offset, Axis::Column, 16),
                          names.getAddress(load.getSource(), offset));
   names.set(load, name + ".fragments[i][j][e]");
 }

@@ -169,7 +169,7 @@ struct DirectOperand {
   Fragment<T> fragments[Tile::kFragsM][Tile::kFragsN];
 
   /// Comes before the use of each piece, whose first fragment column is
-  /// `piece`. It loads `kWidth` (1 or 2) elements at a time.
+  /// `piece`. Aligned runs of `kWidth` elements, up to 16, are contiguous.
   template <int kWidth, typename Locate>
   DEVICE void advance(const Tile &tile, int piece, Locate locate) {
     constexpr int kLead =
@@ -191,10 +191,15 @@ private:
     for (int i = 0; i < Tile::kFragsM; ++i) {
       fragments[i][j] = {};
 #pragma unroll
-      for (int e = 0; e < 8; e += kWidth) {
-        const T *address = locate(tile.getRow(Tile::getSlot(i, e)),
-                                  tile.getColumn(j, e, kWidth));
-        if constexpr (kWidth == 2)
+      for (int e = 0; e < 8; e += kWidth > 1 ? 2 : 1) {
+        int m = tile.getRow(Tile::getSlot(i, e));
+        // One address for a whole row of the fragment saves many registers.
+        const T *address =
+            kWidth == 16
+                ? locate(m, tile.clampColumn(tile.getFragmentColumn(j), 16)) +
+                      Tile::getWarpColumn(0, e, Tile::getRowLane())
+                : locate(m, tile.getColumn(j, e, kWidth > 1 ? 2 : 1));
+        if constexpr (kWidth > 1)
           fragments[i][j].pairs[e / 2] = loadVector<2>(address);
         else
           fragments[i][j].pairs[e / 2].set(e % 2, *address);
