@@ -141,3 +141,9 @@ def test_scaled_fp8(is_fast):
     x, w = (draw(n, 32, dtype=torch.float8_e4m3fn) for n in (16, 48))
     region = check(function, x, w, torch.tensor(0.5), torch.tensor(3.0))
     assert region.options["fast_accum"] == is_fast
+
+
+def test_argmax_along_a_dynamic_dimension():
+    x, w = draw(6, 24), draw(24, 16)
+    torch._dynamo.mark_dynamic(x, 0)
+    check(lambda x, w: (x @ w).log().max(0), x, w)
