@@ -1,4 +1,4 @@
-"""GEMMs whose operands or results are poorly aligned, lie the slow way round, or are hard to sum."""
+"""GEMMs whose operands or results are poorly aligned, lie the slow way, or are hard to sum."""
 
 import numpy as np
 import pytest

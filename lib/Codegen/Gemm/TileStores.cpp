@@ -51,7 +51,7 @@ TileEpilogue::getWriter(StoreOp store) const {
 
 std::string TileEpilogue::getWriterGuard(StoreOp store, std::string condition,
                                          ArrayRef<Axis> axes) {
-  for (auto [axis, coordinate] : getWriter(store))
+  for (const auto &[axis, coordinate] : getWriter(store))
     if (llvm::is_contained(axes, axis))
       condition += substitute(" && $0 == $1", names.getCoordinate(axis),
                               names.getOffset(coordinate));
