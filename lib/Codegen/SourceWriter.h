@@ -78,6 +78,8 @@ public:
   Block block(llvm::StringRef header, const Ts &...arguments) {
     return open(substitute(header, arguments...));
   }
+  /// Opens a bare block.
+  Block scope() { return open(""); }
   /// Opens `if (condition)`, or nothing if the condition is empty.
   Block guard(llvm::StringRef condition);
   /// Opens an unrolled loop of `index` over 0, step, ... below `end`.

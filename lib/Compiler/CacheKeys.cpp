@@ -67,6 +67,8 @@ private:
           isa<IntegerAttr>(value) && !op->hasTrait<OpTrait::ConstantLike>();
       (isStructural ? structure : layout) += name.str() + "=" + print(value);
     }
+    if (Attribute rows = op->getAttr(SectionOp::kRowsAttrName))
+      layout += "rows=" + print(rows);
   }
 
   void addRegions(Operation *parent) {
@@ -133,11 +135,16 @@ CacheKey getKernelKey(KernelOp kernel, const Gpu &gpu,
     key.sizes =
         (batch == 1 ? "" : "b=" + batch.str() + " ") + "m=" + rows.str();
   const char *separator = " n=";
-  for (SectionOp section : kernel.getSections())
-    key.sizes +=
-        std::exchange(separator, "+") + describe(section.getColumns(), symbols);
+  for (SectionOp section : kernel.getSections()) {
+    key.sizes += std::exchange(separator, "+");
+    if (section.getOwnRows())
+      key.sizes += describe(getDomain(section).row, symbols) + "x";
+    key.sizes += describe(section.getColumns(), symbols);
+  }
   if (LhsOp lhs = kernel.getLhs())
     key.sizes += " k=" + describe(lhs.getDepth(), symbols);
+  for (AddProductOp added : kernel.getAddedProducts())
+    key.sizes += "+" + describe(added.getDepth(), symbols);
   return key;
 }
 

@@ -36,7 +36,7 @@ public:
 private:
   void visit(OpOperand &use);
   void visitScalar(OpOperand &use);
-  void addDepth(KernelOp kernel);
+  void addDepth(Operation *product);
   void addIndexLimit(int64_t limit) {
     indexLimit = std::min(indexLimit.value_or(limit), limit);
   }
@@ -46,9 +46,9 @@ private:
 
 } // namespace
 
-void UseFinder::addDepth(KernelOp kernel) {
+void UseFinder::addDepth(Operation *product) {
   std::vector<int64_t> symbols(Size::kMaxSymbols, kDefaultSymbol);
-  depth = std::max(depth, kernel.getLhs().getDepth().evaluate(symbols));
+  depth = std::max(depth, getDomain(product).depth.evaluate(symbols));
 }
 
 /// In a chain W2 (W1 x), the weights are on the left.
@@ -71,8 +71,9 @@ void UseFinder::visit(OpOperand &use) {
   else if (!parent)
     return;
   else if (isa<DotOp>(user) ||
+           (isa<AddProductOp>(user) && use.getOperandNumber() == 2) ||
            (isa<LhsOp>(user) && multipliesActivation(parent)))
-    addDepth(parent);
+    addDepth(user);
   else if (isa<LoadOp, GatherOp>(user) && use.getOperandNumber() == 0)
     reached.insert(user->getResult(0));
   else if (auto store = dyn_cast<StoreOp>(user))

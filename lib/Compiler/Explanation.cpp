@@ -32,10 +32,13 @@ static std::vector<std::string> spell(std::span<const TensorSpec> specs) {
 
 /// For example "bf16 GEMM, M 64, N 128 + 2 x 256, K 512".
 static std::string describeProblem(const KernelSummary &summary) {
-  if (!summary.hasGemm())
-    return formatv("no GEMM, {0} x {1}", summary.batch * summary.rows,
-                   summary.sections.front().columns);
   std::vector<std::string> widths;
+  if (!summary.hasGemm()) {
+    for (const KernelSummary &part : summary.getParts())
+      widths.push_back(formatv("{0} x {1}", part.batch * part.rows,
+                               part.sections.front().columns));
+    return "no GEMM, " + llvm::join(widths, " + ");
+  }
   for (const SectionSummary &section : summary.sections) {
     int count = section.getNumAccumulators();
     widths.push_back((count > 1 ? std::to_string(count) + " x " : "") +
@@ -44,8 +47,15 @@ static std::string describeProblem(const KernelSummary &summary) {
   std::string batch;
   if (summary.batch != 1)
     batch = formatv("batch {0}, ", summary.batch);
-  return formatv("{0} GEMM, {1}M {2}, N {3}, K {4}", getName(summary.lhs.type),
-                 batch, summary.rows, llvm::join(widths, " + "), summary.depth);
+  int64_t depth = summary.depth;
+  std::string addedDepths;
+  for (const ProductSummary &added : summary.addedProducts) {
+    depth -= added.depth;
+    addedDepths += " + " + std::to_string(added.depth);
+  }
+  return formatv("{0} GEMM, {1}M {2}, N {3}, K {4}{5}",
+                 getName(summary.lhs.type), batch, summary.rows,
+                 llvm::join(widths, " + "), depth, addedDepths);
 }
 
 static std::string describeNote(const FusionNote &note) {

@@ -76,8 +76,10 @@ static Expr getFlops(KernelOp kernel) {
   Expr columns;
   for (SectionOp section : kernel.getSections())
     columns = columns + section.getColumns() * Size(section.getDots().size());
-  return kernel.getBatch() * kernel.getRows() * kernel.getLhs().getDepth() *
-         columns * 2;
+  Expr depth = kernel.getLhs().getDepth();
+  for (AddProductOp added : kernel.getAddedProducts())
+    depth = depth + added.getDepth();
+  return kernel.getBatch() * kernel.getRows() * depth * columns * 2;
 }
 
 static LaunchInfo getInfo(const DraftKernel &kernel, const Gpu &gpu) {

@@ -104,16 +104,20 @@ AffineMap gpufuse::toAffineMap(const IndexExpr &expr, MLIRContext *context) {
 
 Domain gpufuse::getDomain(Operation *op) {
   Domain domain = {1, 1, 1, 1};
-  for (; op; op = op->getParentOp()) {
-    if (auto section = dyn_cast<SectionOp>(op))
-      domain.column = section.getColumns();
-    if (auto kernel = dyn_cast<KernelOp>(op)) {
-      domain.batch = kernel.getBatch();
-      domain.row = kernel.getRows();
-      if (LhsOp lhs = kernel.getLhs())
-        domain.depth = lhs.getDepth();
-      break;
-    }
+  auto kernel = dyn_cast<KernelOp>(op);
+  if (!kernel && !(kernel = op->getParentOfType<KernelOp>()))
+    return domain;
+  domain.batch = kernel.getBatch();
+  domain.row = kernel.getRows();
+  if (auto added = dyn_cast<AddProductOp>(op))
+    domain.depth = added.getDepth();
+  else if (LhsOp lhs = kernel.getLhs())
+    domain.depth = lhs.getDepth();
+  if (auto section = dyn_cast_or_null<SectionOp>(
+          kernel.getBody()->findAncestorOpInBlock(*op))) {
+    domain.column = section.getColumns();
+    if (AffineMapAttr rows = section.getOwnRows())
+      domain.row = toSize(rows.getValue());
   }
   return domain;
 }

@@ -121,7 +121,19 @@ MatrixAccess::MatrixAccess(Operation *op)
   summary.isIndexed = bool(indices);
   if (decode)
     summary.decode = summarizeDecoder(*decode, free);
+  summarizeLayout();
+}
 
+MatrixAccess::MatrixAccess(AddProductOp op, Axis free)
+    : source(free == Axis::Row ? op.getLhs() : op.getRhs()),
+      domain(getDomain(op)), free(free) {
+  offset =
+      toIndexExpr(free == Axis::Row ? op.getLhsMap() : op.getRhsMap(), domain);
+  summary.type = *getStorageType(source.getType());
+  summarizeLayout();
+}
+
+void MatrixAccess::summarizeLayout() {
   Size depthStride = *offset.getStride(Axis::Depth);
   summary.kMajor =
       depthStride == 1 || (depthStride == 0 && *offset.getStride(free) != 1);

@@ -184,11 +184,45 @@ Operation *KernelOp::getWriter(unsigned result) {
   return nullptr;
 }
 
+std::vector<AddProductOp> KernelOp::getAddedProducts() {
+  std::vector<AddProductOp> products;
+  for (SectionOp section : getSections())
+    llvm::append_range(products, section.getOps<AddProductOp>());
+  return products;
+}
+
 unsigned KernelOp::getNumContractions() {
-  unsigned count = 0;
+  unsigned count = getAddedProducts().size();
   for (SectionOp section : getSections())
     count += section.getDots().size();
   return count;
+}
+
+ParseResult SectionOp::parse(OpAsmParser &parser, OperationState &state) {
+  if (AffineMapAttr rows; succeeded(parser.parseOptionalKeyword("rows"))) {
+    if (parseSize(parser, rows))
+      return failure();
+    state.addAttribute(kRowsAttrName, rows);
+  }
+  Region &body = *state.addRegion();
+  if (parser.parseKeyword("columns") ||
+      parseSize(parser, state.getOrAddProperties<Properties>().columns_map) ||
+      parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+      parser.parseRegion(body))
+    return failure();
+  if (body.empty())
+    body.emplaceBlock();
+  return success();
+}
+
+void SectionOp::print(OpAsmPrinter &printer) {
+  if (AffineMapAttr rows = getOwnRows())
+    printer << " rows " << toSize(rows.getValue()).str();
+  printer << " columns " << getColumns().str();
+  printer.printOptionalAttrDictWithKeyword(
+      (*this)->getAttrs(), {getColumnsMapAttrName(), kRowsAttrName});
+  printer << ' ';
+  printer.printRegion(getBodyRegion());
 }
 
 std::vector<DotOp> SectionOp::getDots() {

@@ -108,8 +108,7 @@ static Axis getAxisFreeOfSlots(ArrayRef<Access> accesses) {
   return byColumn && !byRow ? Axis::Row : Axis::Column;
 }
 
-RowDomain gpufuse::getRowDomain(KernelOp kernel) {
-  SectionOp section = kernel.getSections().front();
+RowDomain gpufuse::getRowDomain(SectionOp section) {
   Domain domain = getDomain(section);
   RowDomain plain = keepAxis(domain, Axis::Column);
   Size count = plain.rows * plain.columns;
@@ -118,7 +117,7 @@ RowDomain gpufuse::getRowDomain(KernelOp kernel) {
   const IndexExpr *store = nullptr;
   bool combines = false;
   for (Operation &op : *section.getBody()) {
-    if (isa<ReduceOp, FoldOp>(op))
+    if (isa<ReduceOp, FoldOp, PartialOp>(op))
       return plain;
     combines |= isa<CombineOp>(op);
     if (std::optional<IndexExpr> offset = getSectionOffset(&op))
@@ -150,15 +149,17 @@ RowDomain gpufuse::getRowDomain(KernelOp kernel) {
 
 void gpufuse::applyRowDomain(KernelOp kernel) {
   MLIRContext *context = kernel.getContext();
-  RowDomain domain = getRowDomain(kernel);
-  SectionOp section = kernel.getSections().front();
-  for (Operation &op : *section.getBody()) {
-    if (std::optional<IndexExpr> offset = getSectionOffset(&op))
-      op.setAttr("offset_map",
-                 AffineMapAttr::get(toAffineMap(
-                     offset->substitute(domain.coordinates), context)));
+  for (SectionOp section : kernel.getSections()) {
+    RowDomain domain = getRowDomain(section);
+    for (Operation &op : *section.getBody()) {
+      if (std::optional<IndexExpr> offset = getSectionOffset(&op))
+        op.setAttr("offset_map",
+                   AffineMapAttr::get(toAffineMap(
+                       offset->substitute(domain.coordinates), context)));
+    }
+    section->setAttr(SectionOp::kRowsAttrName,
+                     AffineMapAttr::get(toAffineMap(domain.rows, context)));
+    section.setColumnsMap(toAffineMap(domain.columns, context));
   }
   kernel.setBatchMap(toAffineMap(IndexExpr(1), context));
-  kernel.setRowsMap(toAffineMap(domain.rows, context));
-  section.setColumnsMap(toAffineMap(domain.columns, context));
 }

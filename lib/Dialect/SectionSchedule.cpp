@@ -11,6 +11,10 @@ static bool crossesLanes(Operation *op) {
   return isa<ReduceOp, FoldOp, ShuffleOp>(op);
 }
 
+static bool isAccumulator(Operation *op) {
+  return isa<DotOp, AddProductOp>(op);
+}
+
 void SectionSchedule::place(Operation *op, const VarianceAnalysis &variance) {
   Facts own = {Scope::Tile};
   for (Value operand : op->getOperands()) {
@@ -37,8 +41,8 @@ void SectionSchedule::place(Operation *op, const VarianceAnalysis &variance) {
     own.reductions += !isa<ShuffleOp>(op);
     reductionStages = std::max(reductionStages, own.reductions);
   }
-  if (crossesLanes(op) || isa<DotOp>(op))
-    own.comesFromAccumulator = isa<DotOp, ShuffleOp>(op);
+  if (crossesLanes(op) || isAccumulator(op))
+    own.comesFromAccumulator = isAccumulator(op) || isa<ShuffleOp>(op);
   Variance varies = variance.lookup(op->getResult(0));
   own.scope = varies.column                ? Scope::Element
               : varies.row || own.pass > 0 ? Scope::Row
@@ -67,7 +71,7 @@ void SectionSchedule::require(Value root, unsigned pass) {
       // An accumulator itself can be read again.
       if (keep == Keep::Everything ||
           (keep == Keep::Sums && lookup(value).comesFromAccumulator &&
-           !isa<DotOp>(op))) {
+           !isAccumulator(op))) {
         if (!llvm::is_contained(passes[found->second].kept, value))
           passes[found->second].kept.push_back(value);
         continue;

@@ -36,16 +36,22 @@ namespace {
 
 class Summarizer {
 public:
-  Summarizer(KernelOp kernel, std::span<const int64_t> symbols)
-      : kernel(kernel), symbols(symbols),
+  /// With no GEMM, there is one of `sections`.
+  Summarizer(KernelOp kernel, ArrayRef<SectionOp> sections,
+             std::span<const int64_t> symbols)
+      : kernel(kernel), sections(sections), symbols(symbols),
         rowDomain(kernel.getLhs() ? std::nullopt
-                                  : std::optional(getRowDomain(kernel))),
-        variance(kernel, rowDomain ? &rowDomain->coordinates : nullptr) {}
+                                  : std::optional(getRowDomain(sections[0]))),
+        variance(kernel.getLhs()
+                     ? VarianceAnalysis(kernel)
+                     : VarianceAnalysis(sections[0], &rowDomain->coordinates)) {
+  }
 
   KernelSummary run();
 
 private:
   OperandSummary summarizeOperand(Operation *op);
+  void addProduct(AddProductOp op);
   /// With no GEMM, even a single row is spread over the threads.
   bool variesByRow(Value value) const {
     return rowDomain || variance.lookup(value).row;
@@ -64,6 +70,7 @@ private:
   };
 
   KernelOp kernel;
+  ArrayRef<SectionOp> sections;
   std::span<const int64_t> symbols;
   std::optional<RowDomain> rowDomain;
   VarianceAnalysis variance;
@@ -129,6 +136,16 @@ OperandSummary Summarizer::summarizeOperand(Operation *op) {
   return operand.summary;
 }
 
+void Summarizer::addProduct(AddProductOp op) {
+  MatrixAccess lhs(op, Axis::Row), rhs(op, Axis::Column);
+  addRead(lhs.source, lhs.offset);
+  addRead(rhs.source, rhs.offset);
+  int64_t depth = op.getDepth().evaluate(symbols);
+  result.addedProducts.push_back({depth, lhs.summary, rhs.summary});
+  result.depth += depth;
+  result.dynamicDepth |= !op.getDepth().isStatic();
+}
+
 /// Whether it picks by the place in a group of columns, which is a constant
 /// once an epilogue is unrolled.
 static bool picksByPlace(Operation *op) {
@@ -158,6 +175,8 @@ ScalarCost Summarizer::getElementCost(Operation *op) {
   if (op->getNumResults() == 0 || !isPerElement(op->getResult(0)) ||
       (!rowDomain && picksByPlace(op)))
     return {};
+  if (auto added = dyn_cast<AddProductOp>(op))
+    return {added.getScale().isExactlyValue(1) ? 0.0 : 1.0, 0};
   if (isa<CombineOp, GatherOp>(op))
     return {isa<CombineOp>(op) ? 40.0 : 4.0, 0};
   // Elements that share a divisor share its approximate reciprocal.
@@ -216,6 +235,8 @@ SectionSummary Summarizer::summarizeSection(SectionOp section) {
     summary.cost += getElementCost(&op);
     if (isa<DotOp>(op)) {
       summary.rhs.push_back(summarizeOperand(&op));
+    } else if (auto added = dyn_cast<AddProductOp>(op)) {
+      addProduct(added);
     } else if (auto gather = dyn_cast<GatherOp>(op)) {
       reads[gather.getSource()].elements +=
           1.0 * result.batch * (variesByRow(gather) ? result.rows : 1) *
@@ -258,7 +279,7 @@ KernelSummary Summarizer::run() {
     result.fastAccumulation = kernel.hasFastAccum();
     result.rowStatistics = static_cast<int>(lhs.getNumResults());
   }
-  for (SectionOp section : kernel.getSections())
+  for (SectionOp section : sections)
     result.sections.push_back(summarizeSection(section));
   result.bytesRead = getBytesRead();
   result.bytesWritten = static_cast<int64_t>(std::min(bytesWritten, kMaxBytes));
@@ -267,5 +288,22 @@ KernelSummary Summarizer::run() {
 
 KernelSummary gpufuse::summarize(KernelOp kernel,
                                  std::span<const int64_t> symbols) {
-  return Summarizer(kernel, symbols).run();
+  std::vector<SectionOp> sections = kernel.getSections();
+  if (kernel.getLhs() || sections.size() == 1)
+    return Summarizer(kernel, sections, symbols).run();
+
+  KernelSummary whole;
+  double bytesRead = 0, bytesWritten = 0;
+  for (SectionOp &section : sections) {
+    KernelSummary &part =
+        whole.parts.emplace_back(Summarizer(kernel, section, symbols).run());
+    whole.sections.push_back(part.sections.front());
+    whole.dynamicRows |= part.dynamicRows;
+    bytesRead += part.bytesRead;
+    bytesWritten += part.bytesWritten;
+  }
+  whole.rows = whole.parts.front().rows;
+  whole.bytesRead = static_cast<int64_t>(std::min(bytesRead, kMaxBytes));
+  whole.bytesWritten = static_cast<int64_t>(std::min(bytesWritten, kMaxBytes));
+  return whole;
 }

@@ -15,12 +15,12 @@ static Variance getVariance(const IndexExpr &offset) {
   return variance;
 }
 
-VarianceAnalysis::VarianceAnalysis(KernelOp kernel,
+VarianceAnalysis::VarianceAnalysis(Operation *root,
                                    const PerAxis<IndexExpr> *coordinates) {
   // Accumulators and statistics live in each thread's own registers, so they
   // count as varying along an axis even when its extent is 1.
-  bool batched = kernel.getBatch() != 1;
-  kernel.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+  bool batched = getDomain(root).batch != 1;
+  root->getRegion(0).walk<WalkOrder::PreOrder>([&](Operation *op) {
     Variance variance;
     for (Value operand : op->getOperands())
       for (Axis axis : kAxes)

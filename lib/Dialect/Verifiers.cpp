@@ -87,6 +87,14 @@ static LogicalResult verifyBounds(Operation *op, const IndexExpr &offset,
   return success();
 }
 
+static LogicalResult verifyLayout(Operation *op, const IndexExpr &offset,
+                                  Axis free) {
+  if (!isMatrixLayout(offset, free))
+    return op->emitOpError("needs a matrix with one unit stride, not [")
+           << offset.str() << "]";
+  return success();
+}
+
 /// `statistics` are what its region yields after the element.
 template <typename Op>
 static LogicalResult verifyOperand(Op op, Axis free, TypeRange statistics) {
@@ -107,9 +115,8 @@ static LogicalResult verifyOperand(Op op, Axis free, TypeRange statistics) {
            << getMultipliedType(op) << " on tensor cores";
 
   IndexExpr offset = op.getOffset();
-  if (!isMatrixLayout(offset, free))
-    return op.emitOpError("needs a matrix with one unit stride, not [")
-           << offset.str() << "]";
+  if (failed(verifyLayout(op, offset, free)))
+    return failure();
   if (!op.getIndices())
     return verifyBounds(op, offset, type);
 
@@ -159,16 +166,15 @@ LogicalResult KernelOp::verify() {
   for (Operation &op : *getBody())
     if (!isa<SectionOp>(op) && &op != getLhs())
       return emitOpError("may hold only a 'gpufuse.lhs' and then sections");
-  size_t numSections = getSections().size();
-  if (numSections == 0 || (numSections > 1 && !getLhs()))
-    return emitOpError("needs one section, or several that share a GEMM's "
-                       "left operand");
+  if (getSections().empty())
+    return emitOpError("needs a section");
   return success();
 }
 
 static LogicalResult verifyScalarOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
-  if (dialect == GpufuseDialect::getDialectNamespace() && !isa<KernelOp>(op))
+  if (dialect == GpufuseDialect::getDialectNamespace() &&
+      !isa<KernelOp, AssumeEqualOp>(op))
     return success();
   auto isScalar = [](Type type) {
     return type.isIntOrIndexOrFloat() && getStorageType(type);
@@ -218,6 +224,13 @@ LogicalResult LhsOp::verify() {
 LogicalResult SectionOp::verify() {
   if (failed(verifySize(*this, getColumnsMap(), "columns")))
     return failure();
+  if ((*this)->hasAttr(kRowsAttrName)) {
+    if (hasGemm(*this) || !getOwnRows())
+      return emitOpError("may have rows of its own only as a size, and with no "
+                         "GEMM");
+    if (failed(verifySize(*this, getOwnRows().getValue(), "rows")))
+      return failure();
+  }
   if (hasGemm(*this) == getDots().empty())
     return emitOpError("needs a 'gpufuse.dot' exactly when its kernel has a "
                        "'gpufuse.lhs'");
@@ -232,6 +245,35 @@ LogicalResult DotOp::verify() {
   if (Type right = getMultipliedType(*this); !canMultiply(left, right))
     return emitOpError("cannot multiply ") << left << " by " << right;
   return success();
+}
+
+LogicalResult AddProductOp::verify() {
+  KernelOp kernel = getKernel(*this);
+  Operation *previous = getSum().getDefiningOp();
+  if (!isa_and_nonnull<DotOp, AddProductOp>(previous) || !getSum().hasOneUse())
+    return emitOpError("must be the only use of an accumulator");
+  if (kernel.getSections().size() > 1 ||
+      (*this)->getParentOfType<SectionOp>().getDots().size() > 1)
+    return emitOpError("needs a kernel with one accumulator");
+  LhsOp first = kernel.getLhs();
+  Type type = first.getSource().getType().getElementType();
+  if (getDecoder(first) || type.getIntOrFloatBitWidth() < 16)
+    return emitOpError("cannot follow a prologue or an 8-bit product");
+  if (failed(verifySize(*this, getDepthMap(), "depth")))
+    return failure();
+
+  auto verifySide = [&](Value source, AffineMap map, Axis free) {
+    auto tensor = cast<RankedTensorType>(source.getType());
+    if (tensor.getElementType() != type)
+      return LogicalResult(emitOpError("needs operands of ") << type);
+    if (failed(verifyOffset(*this, map, free == Axis::Row ? "bmk" : "bnk")))
+      return failure();
+    IndexExpr offset = toIndexExpr(map, getDomain(*this));
+    return success(succeeded(verifyLayout(*this, offset, free)) &&
+                   succeeded(verifyBounds(*this, offset, tensor)));
+  };
+  return success(succeeded(verifySide(getLhs(), getLhsMap(), Axis::Row)) &&
+                 succeeded(verifySide(getRhs(), getRhsMap(), Axis::Column)));
 }
 
 LogicalResult LoadOp::verify() {
@@ -323,8 +365,9 @@ LogicalResult StoreOp::verify() {
 LogicalResult PartialOp::verify() {
   if (failed(verifyOutputNumber(*this, getOutput())))
     return failure();
-  if (!hasGemm(*this))
-    return emitOpError("must follow a GEMM");
+  if (!hasGemm(*this) &&
+      (getSpan() != Span::Rows || getDomain(*this).batch != 1))
+    return emitOpError("must follow a GEMM, or span the rows of one batch");
   if (!suitsType(getKind(), getInput().getType()) ||
       (getNumCombinedValues(getKind()) == 2 && getSpan() != Span::Columns))
     return emitOpError("cannot reduce over ")

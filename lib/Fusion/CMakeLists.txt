@@ -4,13 +4,15 @@ gpufuse_add_layer(Fusion
     Graph/BodyTranslator.cpp Graph/Contractions.cpp Graph/Graph.cpp
     Graph/GraphBuilder.cpp Graph/Reductions.cpp Graph/Scalar.cpp
     Graph/ShapeInference.cpp Graph/Simplify.cpp
-    Rewrites/CopyOperands.cpp Rewrites/DeferRowScales.cpp Rewrites/ReduceRowGathers.cpp
-    Rewrites/SplitColumns.cpp
+    Rewrites/Algebra.cpp Rewrites/CopyOperands.cpp Rewrites/DeferConstantScales.cpp
+    Rewrites/DeferRowScales.cpp Rewrites/Monomials.cpp Rewrites/MoveRowTerms.cpp
+    Rewrites/ReduceRowGathers.cpp Rewrites/ShareRightOperands.cpp Rewrites/SplitColumns.cpp
+    Rewrites/SumProducts.cpp Rewrites/UnrollShortSums.cpp
     Planning/Alignment.cpp Planning/Evaluator.cpp Planning/ExtremumSearch.cpp
     Planning/GraphPlan.cpp
     Planning/GraphPlanner.cpp Planning/Joiner.cpp Planning/OneValue.cpp
     Planning/Outputs.cpp Planning/Partials.cpp Planning/Prologue.cpp Planning/Search.cpp
-    Emission/Emitter.cpp Emission/Notes.cpp Emission/RegionEmitter.cpp
+    Emission/Emitter.cpp Emission/MergeLaunches.cpp Emission/Notes.cpp Emission/RegionEmitter.cpp
   LAYERS Support Target Dialect Import
   LINK gpufuse::MLIR)
 target_include_directories(GpufuseFusion PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

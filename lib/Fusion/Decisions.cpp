@@ -35,8 +35,16 @@ static constexpr SubjectSpelling kSubjects[] = {
     {"row scale of ", " between GEMMs"},
     {"row scale of ", " between GEMMs with other uses"},
     {"index reduction of ", "", Option::InOrder},
-    {"operand layout of ", "", Option::InPlace}};
-static_assert(std::size(kSubjects) == int(Subject::OperandLayout) + 1);
+    {"operand layout of ", "", Option::InPlace},
+    {"constant scale of ", "", Option::BeforeGemm},
+    {"sum of ", "", Option::Apart},
+    {"right operand of ", "", Option::Apart},
+    {"row term of ", "", Option::AfterGemm},
+    {"short sum of ", "", Option::Whole},
+    {"passenger of ", "", Option::Apart},
+    {"launch of ", "", Option::Apart},
+    {"pieces of ", "", Option::Whole}};
+static_assert(std::size(kSubjects) == int(Subject::Pieces) + 1);
 
 /// In the order of Option.
 static constexpr StringRef kOptions[] = {
@@ -44,8 +52,8 @@ static constexpr StringRef kOptions[] = {
     "partials",       "in place",        "in the main loop",
     "shared",         "split",           "whole",
     "after the GEMM", "before the GEMM", "in order",
-    "in parallel",    "copied"};
-static_assert(std::size(kOptions) == int(Option::Copied) + 1);
+    "in parallel",    "copied",          "unrolled"};
+static_assert(std::size(kOptions) == int(Option::Unrolled) + 1);
 
 Answers fusion::parseAnswers(const FusionChoices &choices) {
   Answers answers;

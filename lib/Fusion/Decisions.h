@@ -37,6 +37,16 @@ enum class Subject : uint8_t {
   // The first release had none of the rest.
   IndexReduction,
   OperandLayout,
+  ConstantScale,
+  SumOfGemms,
+  RightOperand,
+  /// A row sum of a GEMM's result, which an earlier product can give.
+  RowTerm,
+  ShortSum,
+  /// A tensor or a column reduction that a kernel could take on the side.
+  Passenger,
+  Launch,
+  Pieces,
 };
 
 enum class Option : uint8_t {
@@ -55,6 +65,7 @@ enum class Option : uint8_t {
   InOrder,
   InParallel,
   Copied,
+  Unrolled,
 };
 
 inline constexpr llvm::StringRef kKeptApart =

@@ -3,6 +3,7 @@
 #include "gpufuse/Fusion/Fusion.h"
 
 #include "Emission/Emitter.h"
+#include "Emission/MergeLaunches.h"
 #include "Graph/Contractions.h"
 #include "Graph/GraphBuilder.h"
 #include "Planning/GraphPlanner.h"
@@ -48,13 +49,15 @@ FailureOr<FusionReport> gpufuse::fuse(func::FuncOp function,
   Answers answers = searchAnswers(graph, *shapes, options);
   Decisions decisions(answers);
   GraphPlan plan = makePlan(graph, options, decisions);
-  for (const Decision &decision : decisions.getMade())
-    report.decisions.push_back(decision.spell());
   if (options.lists) {
     report.rewritten = print(plan.graph);
     report.plan = print(plan);
   }
   shapes->annotate(function);
   applyPlan(plan, *shapes, function, options);
+  if (options.goal != FusionGoal::None)
+    mergeLaunches(function.front(), decisions);
+  for (const Decision &decision : decisions.getMade())
+    report.decisions.push_back(decision.spell());
   return report;
 }

@@ -43,6 +43,9 @@ static std::string getHead(const Scalar &scalar) {
     return "matrix";
   case Kind::Dot:
     return "dot";
+  case Kind::AddProduct:
+    return llvm::to_string(llvm::format("add product to %g",
+                                        scalar.getScale().getValueAsDouble()));
   case Kind::Statistic:
     return "statistic";
   case Kind::Reduce:
@@ -116,6 +119,10 @@ static std::string printNode(const Graph &graph, NodeId id) {
                 getHead(*node.lhs), getHead(*node.rhs), node.placement.str());
   else if (node.body)
     value = printScalars(node.body, text).lookup(node.body);
+  for (const Product &added : node.added)
+    value += formatv(", times {0}, plus {1} and {2}",
+                     llvm::to_string(llvm::format("%g", added.scale)),
+                     getHead(*added.lhs), getHead(*added.rhs));
   if (node.is(Node::Kind::Reduction))
     value += " over " + node.domain.column.str();
   if (node.isRounded && !node.is(Node::Kind::Pointwise))

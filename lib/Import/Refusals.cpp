@@ -27,9 +27,10 @@ bool isImported(Operation *op) {
   if (!isa<func::FuncOp>(op->getParentOp()))
     return !givesTensor &&
            isAnyOf(op, {"linalg.index", "linalg.yield", "scf.if", "scf.yield"});
-  return isAnyOf(op, {"arith.constant", "func.return", "linalg.generic",
-                      "tensor.cast", "tensor.collapse_shape", "tensor.empty",
-                      "tensor.expand_shape", "tensor.extract_slice"});
+  return isAnyOf(op, {"arith.constant", "func.return", "gpufuse.assume_equal",
+                      "linalg.generic", "tensor.cast", "tensor.collapse_shape",
+                      "tensor.empty", "tensor.expand_shape",
+                      "tensor.extract_slice"});
 }
 
 LogicalResult refuseCall(func::CallOp call) {

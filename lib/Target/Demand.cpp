@@ -5,6 +5,8 @@
 #include "GemmRules.h"
 #include "SectionDemand.h"
 
+#include "gpufuse/Target/RowLayout.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -17,7 +19,7 @@ namespace {
 constexpr double kSchedulers = 4;
 constexpr double kLanes = kSchedulers * kWarpSize;
 constexpr double kSpecialLanes = 16;
-constexpr double kVectorBytes = 16;
+constexpr double kVectorBytes = 16, kSectorBytes = 32;
 
 double getWidth(const OperandSummary &operand) {
   return getBitWidth(operand.getStoredType()) / 8.0;
@@ -153,6 +155,10 @@ void GemmCounter::countEpilogue(Demand &demand) const {
         (0.5 * ceilDiv(own.loadedRegisters, block.loadRegisters) +
          section.reductionStages * exchange + (section.combines > 0 ? 0.5 : 0));
   }
+  // The tensor cores drain between two products. Without a producer, so do the
+  // stages.
+  epilogue.roundTrips += static_cast<double>(kernel.addedProducts.size()) *
+                         (loop.usesTma ? 0.2 : 1);
 }
 
 void GemmCounter::countPartials(Demand &demand) const {
@@ -234,15 +240,18 @@ Demand GemmCounter::count() const {
 // Kernels with none
 //===----------------------------------------------------------------------===//
 
-Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
-                 const Gpu &gpu) {
+/// `kernel` has one section. Its blocks take `resources`.
+Demand countPart(const KernelSummary &kernel, const KernelConfig &config,
+                 const BlockResources &resources, const Gpu &gpu) {
   const SectionSummary &section = kernel.sections.front();
   double rows = 1.0 * kernel.batch * kernel.rows;
   double columns = std::max<double>(section.columns, 1);
   bool reduces = section.rowReductions > 0 || section.hasFold;
   double columnTiles = reduces ? config.splitK : ceilDiv(columns, config.tileN);
   double trips = ceilDiv(columns / columnTiles, config.tileN);
-  double blocks = ceilDiv(rows, config.tileM) * columnTiles;
+  double bandTiles = section.partialsOverRows ? config.raster : 1;
+  double bands = ceilDiv(rows, config.tileM * bandTiles);
+  double blocks = bands * columnTiles;
 
   ScalarCost cost = section.cost;
   cost.arithmetic += section.countReductions();
@@ -260,7 +269,6 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
                       : 1;
 
   Demand demand;
-  BlockResources resources = getResources(kernel, config, gpu.arch);
   demand.tiles = static_cast<int64_t>(blocks);
   demand.sms = gpu.smCount;
   demand.blocksPerSm = std::max(1, getBlocksPerSm(gpu.arch, resources));
@@ -273,7 +281,7 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
                        count * (1 + passes) / (2 * passes),
         .loadBytes = parts * share * count * kernel.bytesRead,
         .storeBytes = parts * share * isLast * kernel.bytesWritten,
-        .roundTrips = parts * trips * count,
+        .roundTrips = parts * trips * count * bandTiles,
         .warps = demand.warpsPerBlock};
   };
   // Only the first pass over a row is split.
@@ -288,7 +296,45 @@ Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
                     std::min(blocks, 1.0 * demand.sms * demand.blocksPerSm);
   bool isKept = resident < kReusableL2Share * gpu.l2Bytes;
   demand.dramBytesRead = (isKept ? 1 : passes) * kernel.bytesRead;
+
+  if (section.partialsOverRows) {
+    demand.partialsPerSlot = bands * getRowLayout(kernel, config).threadsM;
+    double partials =
+        section.partialsOverRows * columns * demand.partialsPerSlot;
+    demand.partialBytes = sizeof(float) * partials;
+    // Each goes to L2 in a sector of its own.
+    demand.epilogue.storeBytes += share * kSectorBytes * partials;
+    demand.l2Bytes += kSectorBytes * partials;
+  }
   return demand;
+}
+
+/// The blocks of all sections count as average ones, but the launch lasts as
+/// long as the longest chain of latencies.
+Demand countRows(const KernelSummary &kernel, const KernelConfig &config,
+                 const Gpu &gpu) {
+  BlockResources resources = getResources(kernel, config, gpu.arch);
+  std::span<const KernelSummary> parts = kernel.getParts();
+  Demand all = countPart(parts.front(), config, resources, gpu);
+  for (const KernelSummary &part : parts.subspan(1)) {
+    Demand own = countPart(part, config, resources, gpu);
+    all.tiles += own.tiles;
+    double share = 1.0 * own.tiles / std::max<double>(all.tiles, 1);
+    for (auto work : {&Demand::epilogue, &Demand::rest}) {
+      using Epilogue = Demand::Epilogue;
+      Epilogue &mean = all.*work, &added = own.*work;
+      for (auto count : {&Epilogue::issueCycles, &Epilogue::loadBytes,
+                         &Epilogue::storeBytes})
+        mean.*count = std::lerp(mean.*count, added.*count, share);
+      mean.roundTrips = std::max(mean.roundTrips, added.roundTrips);
+      mean.warps = std::max(mean.warps, added.warps);
+    }
+    all.l2Bytes += own.l2Bytes;
+    all.dramBytesRead += own.dramBytesRead;
+    all.partialBytes += own.partialBytes;
+    all.partialsPerSlot = std::max(all.partialsPerSlot, own.partialsPerSlot);
+  }
+  return all;
 }
 
 Demand addTotals(Demand demand, const KernelSummary &kernel,

@@ -130,6 +130,12 @@ static void planCluster(const KernelSummary &kernel, const KernelConfig &config,
     plan.rhsSlices =
         countSlices(section.rhs.front(), getTileColumns(section, config),
                     config.tileK, plan.rhsSlices);
+  for (const ProductSummary &added : kernel.addedProducts) {
+    plan.lhsSlices =
+        countSlices(added.lhs, config.tileM, config.tileK, plan.lhsSlices);
+    plan.rhsSlices =
+        countSlices(added.rhs, config.tileN, config.tileK, plan.rhsSlices);
+  }
 }
 
 /// Sizes each region for the section that needs the most of it.
@@ -235,7 +241,7 @@ TileCounts gpufuse::countTiles(const KernelSummary &kernel,
         divideUp<int64_t>(section.columns, getTileColumns(section, config)),
         config.clusterN);
   tiles.depthSteps =
-      divideUp<int64_t>(kernel.depth, int64_t(config.tileK) * config.splitK);
+      divideUp<int64_t>(kernel.countSteps(config.tileK), config.splitK);
   tiles.total = kernel.batch * tiles.rows * tiles.columns * config.splitK;
   return tiles;
 }

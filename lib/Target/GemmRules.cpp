@@ -79,7 +79,7 @@ static const char *checkOperands(const KernelSummary &kernel,
           getMainLoop(config.schedule).findObstacle(kernel, arch))
     return rule;
   if (config.splitK > 1 && !kernel.dynamicDepth &&
-      config.splitK > divideUp<int64_t>(kernel.depth, config.tileK))
+      config.splitK > kernel.countSteps(config.tileK))
     return "each part of split_k needs at least one step of tile_k";
   return nullptr;
 }

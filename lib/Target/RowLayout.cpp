@@ -10,7 +10,7 @@ using namespace gpufuse;
 static constexpr int kMaxElementsPerThread = 64;
 static constexpr int kMaxExchangeBytes = 16384;
 static constexpr int kMaxStagingBytes = 15 * 1024;
-static constexpr int kMaxSplit = 1024;
+static constexpr int kMaxSplit = 1024, kMaxBandTiles = 4096;
 static constexpr int kCacheLineBytes = 128;
 
 static int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -108,8 +108,10 @@ RowLayout gpufuse::getRowLayout(const KernelSummary &kernel,
                      (config.tileM * stagedElement + 4);
   if (stagedElement && stagingBytes <= kMaxStagingBytes)
     layout.stagingBytes = stagingBytes;
+  if (section.partialsOverRows)
+    layout.bandTiles = config.raster;
   layout.blocks =
-      divideUp(kernel.rows, config.tileM) *
+      divideUp(kernel.rows, int64_t{config.tileM} * layout.bandTiles) *
       (section.reductionStages ? config.splitK
                                : divideUp(section.columns, config.tileN));
   return layout;
@@ -125,23 +127,44 @@ int gpufuse::getRowExchangeBytes(const KernelSummary &kernel,
   return warps * config.tileM * largestState;
 }
 
-BlockResources gpufuse::getRowResources(const KernelSummary &kernel,
-                                        const KernelConfig &config) {
+static BlockResources getPartResources(const KernelSummary &kernel,
+                                       const KernelConfig &config) {
   const SectionSummary &section = kernel.sections.front();
   RowLayout layout = getRowLayout(kernel, config);
   auto [rows, columns, rowsFastest, stagedElement] = getDirections(section);
   int threads = config.warps * kWarpSize;
   int elements = layout.vectorM * layout.vectorN * layout.repeats;
   int bytes = rows.bytes + columns.bytes + (section.reductionStages ? 2 : 0);
-  int registers = std::min({24 + elements * bytes / 4, kMaxRegistersPerThread,
-                            kRegistersPerSm / threads});
+  int states = section.partialsOverRows * layout.vectorN * layout.repeats;
+  int registers = std::min({24 + elements * bytes / 4 + states,
+                            kMaxRegistersPerThread, kRegistersPerSm / threads});
   return {threads, registers,
           2 * getRowExchangeBytes(kernel, config) + layout.stagingBytes};
 }
 
+BlockResources gpufuse::getRowResources(const KernelSummary &kernel,
+                                        const KernelConfig &config) {
+  BlockResources most;
+  for (const KernelSummary &part : kernel.getParts()) {
+    auto [threads, registers, sharedBytes] = getPartResources(part, config);
+    auto [_, mostRegisters, mostBytes] = most;
+    most = {threads, std::max(registers, mostRegisters),
+            std::max(sharedBytes, mostBytes)};
+  }
+  return most;
+}
+
+/// Whether each thread has the same columns all through a block's work.
+static bool keepsColumns(const SectionSummary &section,
+                         const KernelConfig &config) {
+  return !section.reductionStages ||
+         (config.splitK == 1 && !section.dynamicColumns &&
+          section.columns <= config.tileN);
+}
+
 /// The rule that `config` breaks, or null.
-static const char *findViolation(const KernelSummary &kernel,
-                                 const KernelConfig &config, Arch arch) {
+static const char *findPartViolation(const KernelSummary &kernel,
+                                     const KernelConfig &config, Arch arch) {
   const SectionSummary &section = kernel.sections.front();
   if (config.schedule != Schedule::Rows)
     return "a kernel with no GEMM needs schedule=rows";
@@ -149,8 +172,10 @@ static const char *findViolation(const KernelSummary &kernel,
                              .tileN = config.tileN,
                              .warps = config.warps,
                              .splitK = config.splitK,
+                             .raster = config.raster,
                              .pdl = config.pdl != 0})
-    return "schedule=rows takes only tile_m, tile_n, warps, split_k and pdl";
+    return "schedule=rows takes only tile_m, tile_n, warps, split_k, raster "
+           "and pdl";
   if (config.pdl && !getArchInfo(arch).hasDependentLaunch)
     return "this architecture has no programmatic dependent launch";
   for (int value : {config.tileM, config.tileN, config.warps})
@@ -170,6 +195,26 @@ static const char *findViolation(const KernelSummary &kernel,
     return "a fold runs in one thread, so tile_m must cover the threads";
   if (getRowExchangeBytes(kernel, config) > kMaxExchangeBytes)
     return "too many warps share too many rows";
+  if (config.raster < 1 || config.raster > kMaxBandTiles)
+    return "raster must be 1 to 4096";
+  if (config.raster > 1 && section.partialsOverRows &&
+      !keepsColumns(section, config))
+    return "under raster, a reduced row must fit in one tile";
+  return nullptr;
+}
+
+static bool leavesPartials(const KernelSummary &kernel) {
+  return std::ranges::any_of(kernel.sections,
+                             &SectionSummary::partialsOverRows);
+}
+
+static const char *findViolation(const KernelSummary &kernel,
+                                 const KernelConfig &config, Arch arch) {
+  for (const KernelSummary &part : kernel.getParts())
+    if (const char *rule = findPartViolation(part, config, arch))
+      return rule;
+  if (config.raster > 1 && !leavesPartials(kernel))
+    return "schedule=rows takes raster only for a reduction down the columns";
   return nullptr;
 }
 
@@ -297,8 +342,9 @@ static bool coalescesAsWell(const SectionSummary &section,
          keepsRuns(columns, layout.vectorN, layout.threadsN, guess.threadsN);
 }
 
-std::vector<KernelConfig>
-gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
+/// A best guess for a kernel with one section, then its neighbours.
+static std::vector<KernelConfig> proposeConfigs(const KernelSummary &kernel,
+                                                const Gpu &gpu) {
   KernelConfig guess = guessConfig(kernel, gpu);
   RowLayout guessed = getRowLayout(kernel, guess);
   std::vector<KernelConfig> configs;
@@ -321,6 +367,36 @@ gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
       for (unsigned i = 0; i < 4; ++i)
         if (moved >> i & 1)
           *knobs[i] = step(*knobs[i]);
+      propose(config);
+    }
+  }
+  return configs;
+}
+
+/// Makes `config` take bands that leave about `blocksPerSm` blocks on an SM.
+static KernelConfig withBands(KernelConfig config, const KernelSummary &kernel,
+                              const Gpu &gpu, int blocksPerSm) {
+  int64_t blocks = 0;
+  for (const KernelSummary &part : kernel.getParts())
+    blocks += getRowLayout(part, config).blocks;
+  config.raster = coverUpTo(
+      divideUp(blocks, int64_t{blocksPerSm} * gpu.smCount), kMaxBandTiles);
+  return config;
+}
+
+std::vector<KernelConfig>
+gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
+  std::vector<KernelConfig> configs;
+  auto propose = [&](const KernelConfig &config) {
+    if (!findViolation(kernel, config, gpu.arch) &&
+        std::ranges::find(configs, config) == configs.end())
+      configs.push_back(config);
+  };
+  for (const KernelSummary &part : kernel.getParts()) {
+    for (const KernelConfig &config : proposeConfigs(part, gpu)) {
+      if (leavesPartials(kernel))
+        for (int blocksPerSm : {4, 2, 8})
+          propose(withBands(config, kernel, gpu, blocksPerSm));
       propose(config);
     }
   }

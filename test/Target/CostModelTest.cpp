@@ -89,7 +89,7 @@ TEST(CostModel, MulticastSavesL2Traffic) {
   std::string tile = "tile_m=128,tile_n=256,cluster_n=1,cluster_m=";
   EXPECT_NEAR(estimate(kernel, tile + "2").l2Bytes /
                   estimate(kernel, tile + "1").l2Bytes,
-              (128.0 + 256 / 2) / (128 + 256), 0.02);
+              (128 + 256 / 2.0) / (128 + 256), 0.02);
 }
 
 TEST(CostModel, PingPongHidesPartOfAnEpilogue) {

@@ -30,8 +30,8 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
   let summary = "one launch";
   let description = [{
     The body holds at most one `gpufuse.lhs`, then one or more
-    `gpufuse.section`s. A kernel with no `gpufuse.lhs` has no GEMM, and has one
-    section. `sizes` are the values of the symbols. Every result is written by
+    `gpufuse.section`s. A kernel with no `gpufuse.lhs` has no GEMM, and its
+    sections share nothing but the launch. `sizes` are the values of the symbols. Every result is written by
     exactly one `gpufuse.store` or `gpufuse.partial`.
 
     With `numerics = strict`, math functions are accurate and products are not
@@ -79,7 +79,9 @@ def Gpufuse_KernelOp : Gpufuse_Op<"kernel",
     std::vector<SectionOp> getSections();
     /// The `gpufuse.store` or `gpufuse.partial` that writes a result.
     ::mlir::Operation *getWriter(unsigned result);
-    /// The number of accumulators in all sections.
+    /// In order. They all follow the one accumulator of the one section.
+    std::vector<AddProductOp> getAddedProducts();
+    /// The number of GEMMs in all sections.
     unsigned getNumContractions();
   }];
 }
@@ -140,7 +142,8 @@ def Gpufuse_SectionOp : Gpufuse_Op<"section",
   let summary = "an epilogue over its own columns";
   let description = [{
     A scalar program for one point (`b`, `m`, `n`), in `arith`, `math` and
-    `gpufuse` ops. Q, K and V are three sections of one kernel.
+    `gpufuse` ops. Q, K and V are three sections of one kernel. With no GEMM, a
+    section may have `rows` of its own, in place of the kernel's.
 
     ```mlir
     gpufuse.section columns 72 {
@@ -151,10 +154,14 @@ def Gpufuse_SectionOp : Gpufuse_Op<"section",
   }];
   let arguments = (ins AffineMapAttr:$columns_map);
   let regions = (region SizedRegion<1>:$body_region);
-  let assemblyFormat = [{
-    `columns` custom<Size>($columns_map) attr-dict-with-keyword $body_region
-  }];
+  let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
+    /// It is discardable, since the op's bytecode has no room for it.
+    static constexpr ::llvm::StringLiteral kRowsAttrName = "gpufuse.rows";
+    /// Null if it has the kernel's rows.
+    ::mlir::AffineMapAttr getOwnRows() {
+      return (*this)->getAttrOfType<::mlir::AffineMapAttr>(kRowsAttrName);
+    }
     Size getColumns() { return toSize(getColumnsMap()); }
     std::vector<DotOp> getDots();
   }];
@@ -196,6 +203,40 @@ def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
     $source `` custom<Offset>($offset_map)
     (`through` `(` $indices^ `:` type($indices) `)`)?
     attr-dict `:` type($source) ($decode^)?
+  }];
+}
+
+def Gpufuse_AddProductOp : Gpufuse_Op<"add_product",
+    [Pure, HasParent<"SectionOp">]> {
+  let summary = "one more GEMM into the same accumulator";
+  let description = [{
+    Multiplies `sum` by `scale`, and adds the sum over its own `k` of a left
+    operand at (`b`, `m`, `k`) times a right one at (`b`, `n`, `k`). They are
+    laid out as `gpufuse.lhs` says, and have the type of the kernel's left
+    operand, which has 16 or 32 bits and no prologue.
+
+    `sum` is a `gpufuse.dot` or another of these ops, and has no other use. The
+    kernel has no other accumulator. This is LoRA's `2 t B + x W`:
+
+    ```mlir
+    %0 = gpufuse.dot %b[n * 16 + k] : tensor<72x16xbf16>
+    %1 = gpufuse.add_product %0 scale 2.0, %x[m * 64 + k], %w[n * 64 + k]
+        depth 64 : tensor<8x64xbf16>, tensor<72x64xbf16>
+    ```
+  }];
+
+  let arguments = (ins F32:$sum, AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       AffineMapAttr:$lhs_map, AffineMapAttr:$rhs_map,
+                       AffineMapAttr:$depth_map,
+                       DefaultValuedAttr<F32Attr, "1.0f">:$scale);
+  let results = (outs F32:$result);
+  let assemblyFormat = [{
+    $sum (`scale` $scale^)? `,` $lhs `` custom<Offset>($lhs_map) `,`
+    $rhs `` custom<Offset>($rhs_map) `depth` custom<Size>($depth_map) attr-dict
+    `:` type($lhs) `,` type($rhs)
+  }];
+  let extraClassDeclaration = [{
+    Size getDepth() { return toSize(getDepthMap()); }
   }];
 }
 
@@ -340,8 +381,8 @@ def Gpufuse_StoreOp : Gpufuse_IndexedOp<"store", [HasParent<"SectionOp">]> {
 def Gpufuse_PartialOp : Gpufuse_Op<"partial", [HasParent<"SectionOp">]> {
   let summary = "writes each tile's share of a reduction";
   let description = [{
-    Reduces `input` within each tile of a kernel with a GEMM, and leaves the
-    rest to a `gpufuse.combine` in a later kernel.
+    Reduces `input` within each tile, and leaves the rest to a `gpufuse.combine`
+    in a later kernel.
 
     | Span | Reduces over | Slot |
     |---|---|---|
@@ -349,7 +390,8 @@ def Gpufuse_PartialOp : Gpufuse_Op<"partial", [HasParent<"SectionOp">]> {
     | `rows` | `m` | `b * columns + n` |
     | `all` | `b`, `m` and `n` | 0 |
 
-    `expsum`, `moments` and `argmax` span `columns`.
+    `expsum`, `moments` and `argmax` span `columns`. With no GEMM, a partial
+    spans `rows`, and the batch is 1.
 
     ```mlir
     gpufuse.partial sum %square over columns to 1
@@ -387,6 +429,28 @@ def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
     $source `` custom<Offset>($offset_map) attr-dict `:` qualified(type($source))
     `->` type($outputs)
   }];
+}
+
+def Gpufuse_AssumeEqualOp : Gpufuse_Op<"assume_equal",
+    [AllTypesMatch<["given", "computed"]>, MemoryEffects<[MemWrite]>]> {
+  let summary = "says how a given tensor was computed";
+  let description = [{
+    Stands in a function that is not yet fused. It promises that `given` has the
+    value of `computed`, up to rounding. Fusion may then read the one where it
+    would need the other, and never computes `computed` for this op's sake. If
+    the promise is false, the results are unspecified.
+
+    A backward pass says in this way which GEMM made a tensor that the forward
+    pass saved.
+
+    ```mlir
+    gpufuse.assume_equal %arg3, %product : tensor<8x72xbf16>
+    ```
+  }];
+
+  let arguments = (ins AnyRankedTensor:$given, AnyRankedTensor:$computed);
+  let assemblyFormat = "$given `,` $computed attr-dict `:` type($given)";
+  let hasVerifier = 0;
 }
 
 def Gpufuse_YieldOp : Gpufuse_Op<"yield",

@@ -19,6 +19,8 @@
 
 namespace gpufuse {
 
+class AddProductOp;
+
 struct StridedView {
   /// Their sum is the offset of the first element.
   std::vector<Size> start;
@@ -44,6 +46,8 @@ std::optional<StridedView> getStridedView(const IndexExpr &offset,
 struct MatrixAccess {
   /// Takes a `gpufuse.lhs` or a `gpufuse.dot`.
   explicit MatrixAccess(mlir::Operation *op);
+  /// The operand whose lines are along `free`.
+  MatrixAccess(AddProductOp op, Axis free);
 
   /// The axis along which elements are consecutive, and the other one.
   Axis getInnerAxis() const { return summary.kMajor ? Axis::Depth : free; }
@@ -61,6 +65,9 @@ struct MatrixAccess {
   /// The row or the column.
   Axis free;
   OperandSummary summary;
+
+private:
+  void summarizeLayout();
 };
 
 /// The block that decodes a `gpufuse.lhs` or a `gpufuse.dot`, or null.

@@ -18,16 +18,16 @@ namespace gpufuse {
 struct RowDomain {
   Size rows = 1;
   Size columns = 1;
-  /// The kernel's own coordinates, in terms of the new m and n.
+  /// The section's own coordinates, in terms of the new m and n.
   PerAxis<IndexExpr> coordinates;
 };
 
-RowDomain getRowDomain(KernelOp kernel);
+RowDomain getRowDomain(SectionOp section);
 
 /// The offset of a load, store, index or combine. Nothing for any other op.
 std::optional<IndexExpr> getSectionOffset(mlir::Operation *op);
 
-/// Restates `kernel` over its RowDomain.
+/// Restates each section over its RowDomain.
 void applyRowDomain(KernelOp kernel);
 
 } // namespace gpufuse

@@ -9,8 +9,6 @@
 
 namespace gpufuse {
 
-class KernelOp;
-
 /// Whether a value may change along each axis.
 using Variance = PerAxis<bool>;
 
@@ -18,9 +16,9 @@ using Variance = PerAxis<bool>;
 /// that a value is computed once per row, once per column or once in all.
 class VarianceAnalysis {
 public:
-  /// With `coordinates`, the axes are those in whose terms it gives the
-  /// kernel's.
-  explicit VarianceAnalysis(KernelOp kernel,
+  /// Takes a kernel, or a section of one with no GEMM. With `coordinates`, the
+  /// axes are those in whose terms it gives the section's.
+  explicit VarianceAnalysis(mlir::Operation *root,
                             const PerAxis<IndexExpr> *coordinates = nullptr);
 
   Variance lookup(mlir::Value value) const { return variances.lookup(value); }

@@ -13,6 +13,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace gpufuse {
@@ -125,10 +126,18 @@ struct SectionSummary {
   bool operator==(const SectionSummary &) const = default;
 };
 
+/// A further GEMM into a kernel's one accumulator.
+struct ProductSummary {
+  int64_t depth = 1;
+  OperandSummary lhs, rhs;
+
+  bool operator==(const ProductSummary &) const = default;
+};
+
 struct KernelSummary {
   int64_t batch = 1;
   int64_t rows = 1;
-  /// 1 with no GEMM.
+  /// Of all its products together. 1 with no GEMM.
   int64_t depth = 1;
   bool dynamicBatch = false;
   bool dynamicRows = false;
@@ -136,6 +145,7 @@ struct KernelSummary {
 
   /// Meaningless with no GEMM.
   OperandSummary lhs;
+  std::vector<ProductSummary> addedProducts;
   /// Whether an f32 GEMM may use one TF32 product in place of three.
   bool tf32 = false;
   /// Whether an fp8 GEMM may leave its sums in the tensor cores' precision.
@@ -145,12 +155,28 @@ struct KernelSummary {
 
   /// At least one.
   std::vector<SectionSummary> sections;
+  /// With no GEMM and several sections, each as a kernel of its own. `rows` are
+  /// then those of the first.
+  std::vector<KernelSummary> parts;
 
   /// Distinct bytes of global memory, the GEMM's operands included.
   int64_t bytesRead = 0;
   int64_t bytesWritten = 0;
 
   bool hasGemm() const { return !sections.front().rhs.empty(); }
+  /// The parts, or itself if it has none.
+  std::span<const KernelSummary> getParts() const {
+    return parts.empty() ? std::span(this, 1) : std::span(parts);
+  }
+  /// The steps of `tileK` along the depth. No step spans two products.
+  int64_t countSteps(int64_t tileK) const {
+    int64_t steps = 0, first = depth;
+    for (const ProductSummary &product : addedProducts) {
+      steps += (product.depth + tileK - 1) / tileK;
+      first -= product.depth;
+    }
+    return steps + (first + tileK - 1) / tileK;
+  }
   /// Whether each step is summed apart, and then added to the accumulators.
   bool isPromoted() const {
     return getBitWidth(lhs.type) == 8 && !fastAccumulation;

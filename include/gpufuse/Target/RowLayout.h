@@ -17,6 +17,9 @@
 // otherwise reads it once for each reduction that needs the one before.
 // `split_k` blocks share the first such pass, and the last to finish goes on.
 //
+// If it leaves partials over the rows, a block takes a band of `raster` row
+// tiles in turn, so that there are few partials.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef GPUFUSE_TARGET_ROWLAYOUT_H
@@ -44,6 +47,8 @@ struct RowLayout {
   bool rowsFastest = false;
   /// The shared memory for turning operands round, or 0 if none is.
   int stagingBytes = 0;
+  /// The row tiles that a block takes in turn.
+  int bandTiles = 1;
   /// At the summary's sizes.
   int64_t blocks = 0;
 
@@ -52,7 +57,8 @@ struct RowLayout {
   int getWarpsPerRow() const;
 };
 
-/// These three take a legal configuration.
+/// These three take a legal configuration. The layout and the exchange are
+/// those of a kernel with one section, or of one of its parts.
 RowLayout getRowLayout(const KernelSummary &kernel, const KernelConfig &config);
 BlockResources getRowResources(const KernelSummary &kernel,
                                const KernelConfig &config);

@@ -14,9 +14,14 @@ static SmallVector<GemmSection, 1> listSections(KernelOp kernel,
   for (SectionOp op : ops) {
     std::string suffix = ops.size() > 1 ? std::to_string(sections.size()) : "";
     GemmSection &section = sections.emplace_back(GemmSection{op, suffix});
+    section.products.push_back({MatrixAccess(kernel.getLhs())});
     for (DotOp dot : op.getDots())
-      section.rhs.emplace_back(dot);
-    section.tileColumns = config.tileN / section.rhs.size();
+      section.products.front().rhs.emplace_back(dot);
+    for (AddProductOp added : op.getOps<AddProductOp>())
+      section.products.push_back({{added, Axis::Row},
+                                  {MatrixAccess(added, Axis::Column)},
+                                  added.getScale().convertToFloat()});
+    section.tileColumns = config.tileN / op.getDots().size();
     section.isRagged =
         !op.getColumns().isMultipleOf(section.tileColumns * config.clusterN);
   }
@@ -42,6 +47,7 @@ GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
 }
 
 std::string GemmKernel::getStagePart(const GemmSection &section,
+                                     const GemmProduct &product,
                                      const MatrixAccess &operand) const {
   bool isLhs = operand.free == Axis::Row;
   const Stage::Buffer &buffer =
@@ -49,7 +55,14 @@ std::string GemmKernel::getStagePart(const GemmSection &section,
   int bytes = buffer.lineBytes * (isLhs ? buffer.lines : section.tileColumns);
   return substitute("SharedRegion<$0>{$1}", bytes,
                     buffer.offset +
-                        (isLhs ? 0 : &operand - section.rhs.data()) * bytes);
+                        (isLhs ? 0 : &operand - product.rhs.data()) * bytes);
+}
+
+void GemmKernel::emitScale(const GemmProduct &product, StringRef sums) {
+  if (product.scale.value_or(1) != 1)
+    out.line("scaleSums($0, __uint_as_float($1u /* $2 */));", sums,
+             std::bit_cast<uint32_t>(*product.scale),
+             std::to_string(*product.scale));
 }
 
 void GemmKernel::emitTeamBarrierInit() {

@@ -26,10 +26,13 @@ public:
   GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
              const KernelConfig &config);
 
-  /// The SharedRegion, in the first stage, of the left operand or of one of the
-  /// section's own.
+  /// The SharedRegion, in the first stage, of one of the product's operands.
   std::string getStagePart(const GemmSection &section,
+                           const GemmProduct &product,
                            const MatrixAccess &operand) const;
+
+  /// Prepares the array `sums` for a product that adds to it.
+  void emitScale(const GemmProduct &product, llvm::StringRef sums);
 
   /// Whether the epilogues have mbarriers, and their initialisation by a
   /// thread.
@@ -50,8 +53,8 @@ public:
   /// How many teams share a tile.
   int getTeamsPerTile() const { return config.tileM / plan.layout.rows; }
   /// Whether the depth may end within a step.
-  bool isDepthRagged() const {
-    return !lhs.domain.depth.isMultipleOf(config.tileK);
+  bool isDepthRagged(const MatrixAccess &operand) const {
+    return !operand.domain.depth.isMultipleOf(config.tileK);
   }
 
   /// The coordinates, for `emitIndex`, where the variables have their names.

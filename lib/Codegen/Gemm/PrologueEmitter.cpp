@@ -55,7 +55,7 @@ void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   bool rewrites = yield.getOperand(0) != element;
   Value unrounded = rewrites ? getUnrounded(yield.getOperand(0)) : Value();
   auto mask = [&](Value value) {
-    if (!gemm.isDepthRagged())
+    if (!gemm.isDepthRagged(gemm.lhs))
       return names.get(value);
     return substitute("first + e < depth ? $0 : $1{}", names.get(value),
                       getTypeName(value.getType()));

@@ -25,14 +25,14 @@ std::optional<StridedView> TileEpilogue::getView(const IndexExpr &offset,
   BoxSide first = {Axis::Column, 16 * frags}, second = {Axis::Row, 16};
   if (inner == Axis::Row)
     std::swap(first, second);
-  return getStridedView(offset, section.rhs.front().domain,
+  return getStridedView(offset, getDomain(op),
                         getByteWidth(*getStorageType(type)), first, second);
 }
 
 int TileEpilogue::getVectorWidth(const IndexExpr &offset, Axis axis,
                                  int limit) const {
   int width = offset.getVectorWidth(axis, limit);
-  while (!section.rhs.front().domain[axis].isMultipleOf(width))
+  while (!getDomain(op)[axis].isMultipleOf(width))
     width /= 2;
   return width;
 }
@@ -138,6 +138,9 @@ void TileEpilogue::emitPass(const SectionSchedule::Pass &pass,
   for (Operation *elementOp : pass.ops) {
     if (auto dot = dyn_cast<DotOp>(elementOp))
       emitSum(dot, text);
+    else if (auto added = dyn_cast<AddProductOp>(elementOp))
+      // The main loop has added it.
+      names.set(added, names.get(added.getSum()));
     else if (auto load = dyn_cast<LoadOp>(elementOp))
       emitLoad(load, text);
     else if (auto reader = readers.find(elementOp); reader != readers.end())

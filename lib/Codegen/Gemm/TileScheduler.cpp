@@ -16,6 +16,28 @@ void TileScheduler::requireRange(const Expr &value, StringRef what) {
         {holds, substitute("fewer than $0 $1", kMaxCoordinate, what)});
 }
 
+Expr TileScheduler::numberSteps(MutableArrayRef<GemmProduct> products,
+                                int tileK, bool needsDepth) {
+  Expr end = 0;
+  std::string start = "0";
+  for (auto [index, product] : llvm::enumerate(products)) {
+    Size depth = product.lhs.domain.depth;
+    if (needsDepth)
+      product.depth = builder.addInteger(
+          index == 0 ? "depth" : substitute("depth$0", index), depth);
+    end = end + ceilDiv(depth, tileK);
+    if (products.size() == 1) {
+      product.steps = "work.steps";
+      break;
+    }
+    std::string name =
+        builder.addInteger(substitute("endOfProduct$0", index), end);
+    product.steps = substitute("work.steps.within($0, $1)",
+                               std::exchange(start, name), name);
+  }
+  return end;
+}
+
 TileScheduler::TileScheduler(KernelBuilder &builder, const KernelConfig &config,
                              const Domain &domain,
                              MutableArrayRef<GemmSection> sections)
@@ -23,14 +45,17 @@ TileScheduler::TileScheduler(KernelBuilder &builder, const KernelConfig &config,
   const LoopCapabilities &loop = getMainLoop(config.schedule).capabilities;
   isPersistent = loop.isPersistent;
   requireRange(domain.row, "rows");
-  requireRange(domain.depth, "terms in a sum");
+  Expr terms = 0;
+  for (const GemmProduct &product : sections.front().products)
+    terms = terms + product.lhs.domain.depth;
+  requireRange(terms, "terms in a sum");
   builder.addInteger("rows", domain.row);
-  if (getDecoder(builder.getKernel().getLhs()) || !loop.usesTma)
-    builder.addInteger("depth", domain.depth);
+  bool needsDepth = getDecoder(builder.getKernel().getLhs()) || !loop.usesTma;
 
-  Expr columnTiles = 0;
+  Expr columnTiles = 0, depthSteps = 0;
   std::string firstTile;
   for (GemmSection &section : sections) {
+    depthSteps = numberSteps(section.products, config.tileK, needsDepth);
     Size columns = section.op.getColumns();
     requireRange(columns, "columns");
     section.columns = builder.addInteger("columns" + section.suffix, columns);
@@ -48,7 +73,7 @@ TileScheduler::TileScheduler(KernelBuilder &builder, const KernelConfig &config,
   }
   Expr rowTiles = roundUp(ceilDiv(domain.row, config.tileM), config.clusterM);
   builder.addInteger("rowTiles", rowTiles);
-  builder.addInteger("depthSteps", ceilDiv(domain.depth, config.tileK));
+  builder.addInteger("depthSteps", depthSteps);
   numTiles = Expr(domain.batch) * rowTiles * columnTiles;
   Expr items = floorDiv(numTiles, config.getClusterSize()) * config.splitK;
   requireRange(numTiles * config.splitK, "tiles");

@@ -16,11 +16,22 @@
 
 namespace gpufuse {
 
+/// One run of the main loop, into a section's accumulators.
+struct GemmProduct {
+  MatrixAccess lhs;
+  llvm::SmallVector<MatrixAccess, 2> rhs;
+  /// What the sums so far are multiplied by first. Nothing if there are none.
+  std::optional<float> scale;
+  /// The scheduler gives these expressions: for its depth, and for the
+  /// `StepRange` of it that the current item takes.
+  std::string depth, steps;
+};
+
 struct GemmSection {
   SectionOp op;
   /// Tells its names from those of other sections. Empty if there is none.
   std::string suffix;
-  llvm::SmallVector<MatrixAccess, 2> rhs;
+  llvm::SmallVector<GemmProduct, 1> products;
   /// Its columns in one tile.
   int tileColumns;
   /// Whether a tile may reach past its last column.
@@ -52,6 +63,9 @@ public:
   Expr numTiles;
 
 private:
+  /// Lays the products' steps end to end, and returns their number.
+  Expr numberSteps(llvm::MutableArrayRef<GemmProduct> products, int tileK,
+                   bool needsDepth);
   void requireRange(const Expr &value, llvm::StringRef what);
 
   KernelBuilder &builder;

@@ -16,12 +16,16 @@
 
 namespace gpufuse {
 
+/// Emits one section, for the blocks from `firstBlock` on.
 class RowKernelEmitter {
 public:
-  RowKernelEmitter(KernelBuilder &builder, const KernelSummary &summary,
-                   const KernelConfig &config);
-
-  void emit();
+  /// `suffix` tells its names from those of other sections.
+  RowKernelEmitter(KernelBuilder &builder, SectionOp section,
+                   const KernelSummary &summary, const KernelConfig &config,
+                   std::string suffix);
+  Expr countBlocks() const { return countBands() * countParts(); }
+  /// Takes the expression for the block's number among the section's.
+  void emit(llvm::StringRef block);
 
 private:
   /// How the passes reach the columns of a row.
@@ -41,12 +45,17 @@ private:
     llvm::SmallVector<StoreOp> stores;
     /// Reductions and folds.
     llvm::SmallVector<mlir::Operation *> reductions;
+    llvm::SmallVector<PartialOp> partials;
   };
 
   // RowKernel.cpp
   RowPass sortOps(const SectionSchedule::Pass &pass);
   void declareLayout();
-  void placeBlock();
+  /// A block takes one band of row tiles, and one part of the columns.
+  Expr countBands() const;
+  Expr countParts() const;
+  void placeBlock(llvm::StringRef block);
+  void emitTile();
   void emitPasses(Walk walk);
   void emitPass(const RowPass &pass, Walk walk, bool splits);
 
@@ -66,6 +75,8 @@ private:
   void emitFoldStep(FoldOp op);
   void startReductions(const RowPass &pass);
   void finishReductions(const RowPass &pass, bool splits);
+  void startPartials(llvm::ArrayRef<PartialOp> partials);
+  void finishPartials(llvm::ArrayRef<PartialOp> partials);
 
   /// The name of a value, and the expression for it at (r, i, j).
   std::string getName(mlir::Value value);
@@ -82,11 +93,14 @@ private:
   SourceWriter &out;
   const KernelConfig &config;
   SectionOp section;
+  std::string suffix;
   Domain domain;
   VarianceAnalysis variance;
   RowLayout layout;
   bool reduces;
   int exchangeBytes;
+  /// The row tiles of a band.
+  int bandTiles;
 
   /// Values that one pass computes for each element and a later one uses.
   llvm::DenseSet<mlir::Value> held;

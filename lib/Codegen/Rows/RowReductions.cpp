@@ -10,6 +10,8 @@ using namespace mlir;
 std::string RowKernelEmitter::getMonoid(Operation *op) {
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return getMonoidName(reduce.getKind(), reduce.getType());
+  if (auto partial = dyn_cast<PartialOp>(op))
+    return getMonoidName(partial.getKind(), partial.getInput().getType());
   return getMonoidName(cast<CombineOp>(op).getSource().getType().getKind(),
                        op->getResult(0).getType());
 }
@@ -72,19 +74,32 @@ void RowKernelEmitter::finishReductions(const RowPass &pass, bool splits) {
   auto getPartials = [&](Value result) {
     int bytes = getByteWidth(*getStorageType(result.getType()));
     return builder.addScratch(getTypeName(result.getType()),
-                              getName(result) + "Partials",
+                              getName(result) + "Partials" + suffix,
                               domain.row * config.splitK * bytes);
   };
   out.comment("The last of the row's blocks merges all shares, in order.");
   for (Operation *op : pass.reductions)
     out.line("tile.writePartials($0, $1, part, parts);",
              getName(op->getResult(0)), getPartials(op->getResult(0)));
-  out.line("if (!isLastBlock(&$0[rowTile], parts))\n  return;",
-           builder.addCounters("arrivals", ceilDiv(domain.row, config.tileM)));
+  out.line("if (!isLastBlock(&$0[band], parts))\n  return;",
+           builder.addCounters("arrivals" + suffix, countBands()));
   for (Operation *op : pass.reductions)
     out.line(R"(
       tile.mergeSlots<$0>($1, $2, parts, $3,
           [&](Row m, int i) { return m + i; });)",
              getMonoid(op), getName(op->getResult(0)),
              getPartials(op->getResult(0)), takeExchangeBuffer());
+}
+
+void RowKernelEmitter::startPartials(ArrayRef<PartialOp> partials) {
+  for (PartialOp partial : partials)
+    out.line("ColumnStates<$0, Tile> partial$1;", getMonoid(partial),
+             partial.getOutput());
+}
+
+void RowKernelEmitter::finishPartials(ArrayRef<PartialOp> partials) {
+  for (PartialOp partial : partials)
+    out.line("partial$0.write(tile, $1, band, $2);", partial.getOutput(),
+             builder.getOutput(partial.getOutput()),
+             builder.setPartialCount(partial, countBands() * layout.threadsM));
 }

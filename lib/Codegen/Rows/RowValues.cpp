@@ -206,6 +206,9 @@ void RowKernelEmitter::emitElements(const RowPass &pass) {
     out.line("Tile::Values<$0> result$1;",
              getTypeName(SectionSchedule::getInput(store).getType()),
              store.getOutput());
+  if (bandTiles == 1)
+    startPartials(pass.partials);
+
   {
     auto patches = out.unrolledFor("r", "kRepeats");
     out.line("const Column n = tile.getColumn(r);");
@@ -216,6 +219,9 @@ void RowKernelEmitter::emitElements(const RowPass &pass) {
     for (StoreOp store : pass.stores)
       out.line("result$0[r][i][j] = $1;", store.getOutput(),
                get(SectionSchedule::getInput(store)));
+    for (PartialOp partial : pass.partials)
+      out.line("partial$0.add(r, j, $1, tile.hasRow(i));", partial.getOutput(),
+               get(partial.getInput()));
     auto inside =
         out.guard(pass.reductions.empty() ? "" : "tile.hasColumn(r, j)");
     for (Operation *op : pass.reductions) {
@@ -236,4 +242,6 @@ void RowKernelEmitter::emitElements(const RowPass &pass) {
              getAccessKind(offset, type), store.getOutput(),
              builder.getOutput(store.getOutput()), getOffset(offset));
   }
+  if (bandTiles == 1)
+    finishPartials(pass.partials);
 }

@@ -59,6 +59,7 @@ struct RowTile : Layout {
   DEVICE void moveTo(Column firstColumn) {
     n = firstColumn + threadN * kVectorN;
   }
+  DEVICE void moveDown() { m += kTileM; }
   DEVICE Column getColumn(int r) const { return n + r * kThreadsN * kVectorN; }
 
   // The extents are multiples of kRowUnit and kColumnUnit, so the elements of
@@ -274,5 +275,33 @@ struct RowTile : Layout {
     for (int i = 0; i < kVectorM; ++i)
       if (threadN == 0 && hasRow(i))
         partials[i64(m + i) * count + part] = states[i];
+  }
+};
+
+/// A thread's share of a reduction down the columns. Each row of threads leaves
+/// one partial for its band.
+template <typename M, typename Tile>
+struct ColumnStates {
+  float states[Tile::kRepeats][Tile::kVectorN];
+
+  DEVICE ColumnStates() {
+#pragma unroll
+    for (int e = 0; e < Tile::kRepeats * Tile::kVectorN; ++e)
+      states[e / Tile::kVectorN][e % Tile::kVectorN] = M::identity();
+  }
+
+  DEVICE void add(int r, int j, float value, bool exists) {
+    states[r][j] = M::merge(states[r][j], exists ? value : M::identity());
+  }
+
+  DEVICE void write(const Tile &tile, float *partials, int band,
+                    int count) const {
+    float *own = partials + band * Tile::kThreadsM + tile.threadM;
+#pragma unroll
+    for (int r = 0; r < Tile::kRepeats; ++r)
+#pragma unroll
+      for (int j = 0; j < Tile::kVectorN; ++j)
+        if (tile.hasColumn(r, j))
+          own[i64(tile.getColumn(r) + j) * count] = states[r][j];
   }
 };

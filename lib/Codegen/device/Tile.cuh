@@ -116,6 +116,13 @@ struct RegisterSums {
   }
 };
 
+template <int kFragsM, int kFragsN>
+DEVICE void scaleSums(float (&sums)[kFragsM][kFragsN][8], float scale) {
+#pragma unroll
+  for (int e = 0; e < kFragsM * kFragsN * 8; ++e)
+    sums[e / 8 / kFragsN][e / 8 % kFragsN][e % 8] *= scale;
+}
+
 /// A thread's eight elements of a fragment, packed as they lie in memory.
 template <typename T>
 struct Fragment {

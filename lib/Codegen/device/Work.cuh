@@ -24,6 +24,18 @@ struct BlockCluster {
   }
 };
 
+/// Consecutive steps along k.
+struct StepRange {
+  int first, count;
+
+  DEVICE int getEnd() const { return first + count; }
+  /// Those from `start` up to `end`, numbered from `start`.
+  DEVICE StepRange within(int start, int end) const {
+    int from = max(first, start);
+    return {from - start, max(min(getEnd(), end) - from, 0)};
+  }
+};
+
 /// One block's part of an item.
 struct WorkItem {
   int batch, columnTile;
@@ -32,7 +44,7 @@ struct WorkItem {
   /// A number that only the other parts of this tile's depth share.
   u32 tile;
   u32 split;
-  int firstStep, steps;
+  StepRange steps;
 };
 
 /// Items go down a band of `kBand` cluster rows before they move to the next
@@ -54,9 +66,9 @@ struct RectangleScheduler {
     work.split = item % kSplits;
     item /= kSplits;
     work.tile = item * Cluster::kBlocks + blockIdx.x % Cluster::kBlocks;
-    work.firstStep = work.split * (depthSteps / kSplits) +
-                     min(work.split, depthSteps % kSplits);
-    work.steps = countSteps(work.split, depthSteps);
+    work.steps.first = work.split * (depthSteps / kSplits) +
+                       min(work.split, depthSteps % kSplits);
+    work.steps.count = countSteps(work.split, depthSteps);
 
     u32 height = rowTiles / Cluster::kM, width = columnTiles / Cluster::kN;
     work.batch = item / (height * width);

@@ -65,7 +65,10 @@ private:
                       GetElement getElement);
 
   void lower(LhsOp op);
+  TensorAccess multiply(const TensorAccess &lhs, const TensorAccess &rhs,
+                        const Domain &domain);
   void lower(DotOp op);
+  void lower(AddProductOp op);
   void lower(ReduceOp op);
   void lower(FoldOp op);
   void lower(ShuffleOp op);
@@ -316,16 +319,40 @@ void KernelLowering::lower(LhsOp op) {
   }
 }
 
+TensorAccess KernelLowering::multiply(const TensorAccess &lhs,
+                                      const TensorAccess &rhs,
+                                      const Domain &domain) {
+  return reduce(ReduceKind::Sum, domain, without(domain, {Axis::Depth}),
+                [&](Walk &walk) -> Value {
+                  auto &body = walk.nest.body;
+                  Value x = widen(body, walk.nest.read(lhs));
+                  Value y = widen(body, walk.nest.read(rhs));
+                  return arith::MulFOp::create(body, x, y);
+                });
+}
+
 void KernelLowering::lower(DotOp op) {
   Domain domain = getDomain(op);
   TensorAccess right = getOperandMatrix(op, without(domain, {Axis::Row}));
-  stored[op] = reduce(ReduceKind::Sum, domain, without(domain, {Axis::Depth}),
-                      [&](Walk &walk) -> Value {
-                        auto &body = walk.nest.body;
-                        Value x = widen(body, walk.nest.read(left));
-                        Value y = widen(body, walk.nest.read(right));
-                        return arith::MulFOp::create(body, x, y);
-                      });
+  stored[op] = multiply(left, right, domain);
+}
+
+void KernelLowering::lower(AddProductOp op) {
+  Domain domain = getDomain(op);
+  TensorAccess lhs =
+      getMatrix({op, Axis::Row}, without(domain, {Axis::Column}));
+  TensorAccess rhs =
+      getMatrix({op, Axis::Column}, without(domain, {Axis::Row}));
+  TensorAccess product = multiply(lhs, rhs, domain);
+
+  Walk walk(b, without(domain, {Axis::Depth}));
+  auto &body = walk.nest.body;
+  Value sum = evaluate(walk, op.getSum());
+  Value scale = arith::ConstantOp::create(
+      body, b.getFloatAttr(b.getF32Type(), op.getScale()));
+  Value scaled = arith::MulFOp::create(body, sum, scale);
+  stored[op] = walk.nest.map(
+      arith::AddFOp::create(body, scaled, walk.nest.read(product)));
 }
 
 void KernelLowering::lower(ReduceOp op) {
@@ -533,7 +560,7 @@ LogicalResult KernelLowering::run() {
     for (Operation &op : *section.getBody()) {
       b.setLoc(op.getLoc());
       TypeSwitch<Operation *>(&op)
-          .Case<DotOp, ReduceOp, FoldOp, ShuffleOp, PartialOp>(
+          .Case<DotOp, AddProductOp, ReduceOp, FoldOp, ShuffleOp, PartialOp>(
               [&](auto crossing) { lower(crossing); });
       if (auto store = dyn_cast<StoreOp>(op); store && failed(lower(store)))
         return failure();

@@ -23,7 +23,8 @@ Value RegionEmitter::emit(const Scalar *root) {
         values[scalar] = value;
       },
       [](const Scalar *scalar) {
-        return scalar->is(Kind::Dot) || scalar->is(Kind::Fold);
+        return scalar->is(Kind::Dot) || scalar->is(Kind::AddProduct) ||
+               scalar->is(Kind::Fold);
       });
   return values.at(root);
 }
@@ -149,6 +150,15 @@ Value RegionEmitter::create(const Scalar *scalar) {
                             getInput());
   case Kind::Dot:
     return createDot(scalar->operands.front());
+  case Kind::AddProduct: {
+    Value sum = emit(scalar->operands[0]);
+    const Scalar *lhs = scalar->operands[1]->getStored();
+    const Scalar *rhs = scalar->operands[2]->getStored();
+    return AddProductOp::create(builder, location, scalar->type, sum,
+                                getSource(lhs), getSource(rhs), getOffset(lhs),
+                                getOffset(rhs), getOffset(scalar),
+                                scalar->getScale().getValue());
+  }
   case Kind::Reduce:
     return ReduceOp::create(builder, location, scalar->type,
                             scalar->getReduceKind(), getInput(),

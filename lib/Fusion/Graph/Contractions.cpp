@@ -288,6 +288,17 @@ static IndexExpr getFinalPlacement(const Graph &graph, NodeId id,
   return placement;
 }
 
+void fusion::exchangeOperands(Graph &graph, NodeId gemm) {
+  Node &node = graph[gemm];
+  std::swap(node.domain.row, node.domain.column);
+  PerAxis<IndexExpr> swapped = IndexExpr::getCoordinates(node.domain);
+  std::swap(swapped.row, swapped.column);
+  node.placement = node.placement.substitute(swapped);
+  node.lhs = graph.pool.bind(node.lhs, swapped);
+  node.rhs = graph.pool.bind(node.rhs, swapped);
+  std::swap(node.lhs, node.rhs);
+}
+
 void fusion::orientContractions(Graph &graph) {
   std::vector<NodeId> order = graph.getLiveNodes();
   std::vector<SmallVector<NodeId, 2>> readers = graph.getReaders(order);
@@ -308,14 +319,7 @@ void fusion::orientContractions(Graph &graph) {
     bool swaps = node.domain.row.isStatic() != node.domain.column.isStatic()
                      ? node.domain.row.isStatic()
                      : isRowContiguous && lhsUses[node.lhs] == 1;
-    if (!swaps)
-      continue;
-    std::swap(node.domain.row, node.domain.column);
-    PerAxis<IndexExpr> swapped = IndexExpr::getCoordinates(node.domain);
-    std::swap(swapped.row, swapped.column);
-    node.placement = node.placement.substitute(swapped);
-    node.lhs = graph.pool.bind(node.lhs, swapped);
-    node.rhs = graph.pool.bind(node.rhs, swapped);
-    std::swap(node.lhs, node.rhs);
+    if (swaps)
+      exchangeOperands(graph, id);
   }
 }

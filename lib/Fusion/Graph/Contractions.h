@@ -24,6 +24,9 @@ const Scalar *copyMatrix(Graph &graph, const Scalar *element, Axis free,
                          const Domain &domain, Type type, Operation *source,
                          Axis inner, Size pitch);
 
+/// Makes a contraction of one product compute the same tensor transposed.
+void exchangeOperands(Graph &graph, NodeId gemm);
+
 /// Exchanges the operands of each GEMM whose result is only used transposed,
 /// so that its epilogue runs along contiguous rows.
 void orientContractions(Graph &graph);

@@ -7,7 +7,25 @@
 using namespace gpufuse;
 using namespace gpufuse::fusion;
 
+void Node::forEachOperand(
+    function_ref<void(const Scalar *&, Axis, const Domain &)> visit) {
+  if (!is(Kind::Contraction))
+    return;
+  visit(lhs, Axis::Row, domain);
+  visit(rhs, Axis::Column, domain);
+  for (Product &product : added) {
+    Domain own = domain;
+    own.depth = product.depth;
+    visit(product.lhs, Axis::Row, own);
+    visit(product.rhs, Axis::Column, own);
+  }
+}
+
 void Node::forEachRead(function_ref<void(const Scalar *)> visit) const {
+  for (const Product &product : added) {
+    visit(product.lhs);
+    visit(product.rhs);
+  }
   for (const Scalar *root : {body, lhs, rhs})
     if (root)
       forEachScalar(root, [&](const Scalar *scalar) {
@@ -136,10 +154,24 @@ std::vector<bool> Graph::findUsedWhole() const {
   return isUsed;
 }
 
+std::vector<bool> Graph::findGemmAncestors() const {
+  std::vector<bool> isNeeded(size());
+  std::vector<NodeId> order = getLiveNodes();
+  for (NodeId id : llvm::reverse(order))
+    if (isNeeded[id] || nodes[id].is(Node::Kind::Contraction) ||
+        nodes[id].is(Node::Kind::Foreign))
+      for (NodeId input : nodes[id].getInputs())
+        isNeeded[input] = true;
+  return isNeeded;
+}
+
 std::string Graph::describeGemm(NodeId id) const {
   const Domain &domain = nodes[id].domain;
-  std::string text = domain.row.str() + "x" + domain.column.str() + "x" +
-                     domain.depth.str() + " ";
+  std::string text =
+      domain.row.str() + "x" + domain.column.str() + "x" + domain.depth.str();
+  for (const Product &product : nodes[id].added)
+    text += "+" + product.depth.str();
+  text += " ";
   if (domain.batch != 1)
     text = domain.batch.str() + " of " + text;
   Type type = nodes[nodes[id].lhs->node].elementType;

@@ -15,6 +15,14 @@
 
 namespace gpufuse::fusion {
 
+/// Two Reads to multiply, at (b, m, k) and at (b, n, k).
+struct Product {
+  const Scalar *lhs, *rhs;
+  Size depth;
+  /// What the sum of the products before it is multiplied by first.
+  double scale = 1;
+};
+
 struct Node {
   enum class Kind : uint8_t {
     /// `value`: an argument, a constant or a result of a foreign op.
@@ -25,7 +33,8 @@ struct Node {
     /// over what is reduced.
     Reduction,
     /// The product of `lhs` at (b, m, k) and `rhs` at (b, n, k), which are
-    /// Reads. `placement` gives its offset at (b, m, n).
+    /// Reads, and then each `added` one. `placement` gives its offset at (b, m,
+    /// n).
     Contraction,
     /// `source` stays as it is. It is no tensor, and orders the ones around it.
     Foreign,
@@ -44,8 +53,10 @@ struct Node {
   /// The extents of the coordinates that `body`, `lhs` and `rhs` use.
   Domain domain = {1, 1, 1, 1};
   const Scalar *lhs = nullptr, *rhs = nullptr;
+  SmallVector<Product, 0> added;
   IndexExpr placement;
-  /// For an input or a foreign op, the nodes that must be in memory first.
+  /// For an input or a foreign op, the nodes that must be in memory first. Any
+  /// other node is only planned after them.
   SmallVector<NodeId, 0> after;
 
   /// For a contraction whose row scale has moved to its epilogue, the Reads at
@@ -73,6 +84,10 @@ struct Node {
   bool isView() const {
     return is(Kind::Pointwise) && body->is(Scalar::Kind::Read);
   }
+  /// Calls `visit` on each operand of a contraction, which it may replace, with
+  /// the axis of its lines and the domain of its product.
+  void forEachOperand(
+      function_ref<void(const Scalar *&, Axis, const Domain &)> visit);
   /// Calls `visit` on each Read and Gather.
   void forEachRead(function_ref<void(const Scalar *)> visit) const;
   /// The nodes that it needs, each once.
@@ -89,6 +104,11 @@ inline constexpr unsigned kMaxOffsetDigits = 24;
 struct Export {
   NodeId node;
   OpOperand *use;
+};
+
+/// A promise that the input `given` has the elements of `computed`.
+struct Assumption {
+  NodeId given, computed;
 };
 
 /// A value: a copy can be rewritten without disturbing the original.
@@ -136,12 +156,16 @@ public:
   /// For each node, whether anything but reductions needs it at its full size,
   /// be it through pointwise nodes.
   std::vector<bool> findUsedWhole() const;
+  /// For each node, whether a GEMM or a foreign op needs it, however
+  /// indirectly.
+  std::vector<bool> findGemmAncestors() const;
   /// A contraction's sizes and type, such as "128x64x256 bf16".
   std::string describeGemm(NodeId id) const;
 
   ScalarPool &pool;
   const Numerics numerics;
   std::vector<Export> exports;
+  std::vector<Assumption> assumptions;
 
 private:
   const bool keepsF64;

@@ -323,6 +323,13 @@ void GraphBuilder::build(Block &block) {
   for (BlockArgument argument : block.getArguments())
     addInput(argument);
   for (Operation &op : block.without_terminator()) {
+    if (auto assumption = dyn_cast<AssumeEqualOp>(op)) {
+      if (tensors.contains(assumption.getGiven()) &&
+          tensors.contains(assumption.getComputed()))
+        graph.assumptions.push_back({tensors.at(assumption.getGiven()),
+                                     tensors.at(assumption.getComputed())});
+      continue;
+    }
     bool isTensorOp = isGeneric(&op) || isView(&op) || isa<tensor::EmptyOp>(op);
     if (succeeded(isTensorOp ? absorb(&op) : translator.translate(&op)))
       continue;

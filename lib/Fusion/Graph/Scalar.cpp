@@ -91,8 +91,9 @@ static void deriveFacts(Scalar &scalar) {
     for (Axis axis : kAxes)
       scalar.varies[axis] |= operand->varies[axis];
   }
-  if (scalar.is(Kind::Dot) || scalar.is(Kind::Statistic))
-    scalar.varies = {true, true, scalar.is(Kind::Dot), false};
+  bool isAccumulator = scalar.is(Kind::Dot) || scalar.is(Kind::AddProduct);
+  if (isAccumulator || scalar.is(Kind::Statistic))
+    scalar.varies = {true, true, isAccumulator, false};
   if (scalar.is(Kind::Reduce) || scalar.is(Kind::Fold) ||
       scalar.is(Kind::Shuffle))
     scalar.varies.column = scalar.is(Kind::Shuffle) ||

@@ -58,6 +58,9 @@ public:
     Matrix,
     /// The accumulator whose right operand is the Matrix that is its operand.
     Dot,
+    /// An accumulator, scaled, plus the product of two more Matrices. `offset`
+    /// is their depth.
+    AddProduct,
     /// The sum of the operand over k, taken in the prologue.
     Statistic,
     /// The operand, combined over the row or over groups of columns.
@@ -111,6 +114,9 @@ public:
   }
   DenseI32ArrayAttr getSources() const {
     return cast<DenseI32ArrayAttr>(as(Kind::Shuffle).attribute);
+  }
+  FloatAttr getScale() const {
+    return cast<FloatAttr>(as(Kind::AddProduct).attribute);
   }
   unsigned getRunningPosition() const { return as(Kind::Running).number; }
   unsigned getMemberPosition() const { return as(Kind::Member).number; }
@@ -198,6 +204,16 @@ public:
                           const Scalar *lineIndex = nullptr);
   const Scalar *getDot(const Scalar *rhs) {
     return get({Scalar::Kind::Dot, Float32Type::get(context), rhs});
+  }
+  const Scalar *getAddProduct(const Scalar *sum, double scale,
+                              const Scalar *lhs, const Scalar *rhs,
+                              Size depth) {
+    return getAccess({Scalar::Kind::AddProduct,
+                      sum->type,
+                      {sum, lhs, rhs},
+                      0,
+                      FloatAttr::get(sum->type, scale)},
+                     0, depth);
   }
   const Scalar *getStatistic(const Scalar *term) {
     return get({Scalar::Kind::Statistic, term->type, term});

@@ -58,8 +58,11 @@ const Scalar *Evaluator::evaluateRead(const Scalar *read) {
   const NodePlan &state = plan.nodes[read->node];
   if (node.is(Node::Kind::Input) && node.body)
     return node.body;
-  if (node.is(Node::Kind::Input) || (state.home && state.after < kernel))
-    return pool.convert(plan.graph.load(read), read->type);
+  if (node.is(Node::Kind::Input) || (state.home && state.after < kernel)) {
+    const Scalar *load = plan.graph.load(read);
+    loads.insert(load);
+    return pool.convert(load, read->type);
+  }
 
   const Scalar *value = nullptr;
   if (state.finish)
@@ -201,6 +204,13 @@ void Evaluator::commit(SectionId target, TileDemand extra) {
     other.mergedInto = target;
     llvm::erase(plan.kernels[kernel].sections, id);
   }
+  for (const Scalar *load : loads) {
+    auto &loaders = plan.nodes[load->node].loaders;
+    if (plan.graph[load->node].getCount() == countPoints(here.domain) &&
+        !llvm::is_contained(loaders, std::pair(target, load)))
+      loaders.emplace_back(target, load);
+  }
+
   for (auto [read, value] : values) {
     here.values[read] = value;
     NodePlan &state = plan.nodes[read->node];

@@ -17,6 +17,8 @@
 
 #include "Planning/GraphPlan.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace gpufuse::fusion {
 
 /// One attempt. It changes the plan only in `commit`.
@@ -57,6 +59,7 @@ private:
   KernelId kernel;
 
   llvm::MapVector<const Scalar *, const Scalar *> values;
+  llvm::SmallSetVector<const Scalar *, 4> loads;
   /// The other sections of the kernel whose values it has used.
   SmallVector<SectionId, 1> absorbed;
   TileDemand demand;

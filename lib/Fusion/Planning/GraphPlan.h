@@ -78,6 +78,8 @@ struct NodePlan {
   KernelId after = -1;
   /// For a floating node, a place where it happens to be computed whole.
   std::optional<Home> spareHome;
+  /// The sections that load it whole, each with its Load.
+  SmallVector<std::pair<SectionId, const Scalar *>, 0> loaders;
   /// For `explain`: how it was fused, and why it joined no earlier kernel.
   StringRef strategy, refusal;
   KernelId refusedBy = -1;

@@ -7,6 +7,8 @@
 #include "Planning/Prologue.h"
 #include "Rewrites/Rewrites.h"
 
+#include "gpufuse/Dialect/Summary.h"
+
 #include <set>
 
 using namespace gpufuse;
@@ -18,7 +20,7 @@ using Kind = Scalar::Kind;
 /// offsets, as repeated stencils do, or if it has this many operands itself, as
 /// a long concatenation does.
 constexpr unsigned kMaxFloatingOps = 400, kMaxFanOut = 32, kMaxOperands = 48;
-constexpr size_t kMaxAnchors = 4, kMaxSections = 4;
+constexpr size_t kMaxAnchors = 4, kMaxSections = 4, kMaxAsked = 8;
 /// Each tile of columns repeats a prologue, which suits only a short GEMM.
 constexpr int64_t kMaxRowsForPrologue = 128;
 
@@ -37,7 +39,7 @@ public:
   GraphPlanner(GraphPlan &plan, Decisions &decisions, bool fusesGemms)
       : plan(plan), graph(plan.graph), decisions(decisions),
         joiner(plan, decisions, fusesGemms), fusesGemms(fusesGemms),
-        ancestries(graph.size()) {}
+        ancestries(graph.size()), feedsGemm(graph.findGemmAncestors()) {}
 
   void run();
 
@@ -46,6 +48,7 @@ private:
     return !plan.nodes[id].home && !graph[id].is(Node::Kind::Input);
   }
   void survey(NodeId id);
+  bool waitsForRide(NodeId id);
   void visit(NodeId id);
   void visitForeign(NodeId id);
   void visitGemms(ArrayRef<NodeId> gemms);
@@ -60,8 +63,19 @@ private:
   Joiner joiner;
   bool fusesGemms;
   std::vector<Ancestry> ancestries;
+  const std::vector<bool> feedsGemm;
 };
 } // namespace
+
+/// Whether it reduces a tensor across the axis along which that lies in memory.
+static bool isColumnReduction(const Node &node) {
+  bool crosses = false;
+  if (node.is(Node::Kind::Reduction) && node.body->is(Kind::Reduce))
+    node.forEachRead([&](const Scalar *read) {
+      crosses |= read->varies.column && runsAlongRows(read->offset);
+    });
+  return crosses;
+}
 
 /// Finds a node's last kernel and its ancestry, from its inputs as they stand.
 void GraphPlanner::survey(NodeId id) {
@@ -126,7 +140,7 @@ void GraphPlanner::materialize(NodeId id, StringRef reason) {
     return plan.setHome(id, *state.spareHome);
   if (!state.finish) {
     survey(id);
-    if (joiner.join(id, ancestries[id].anchors))
+    if (joiner.join(id, ancestries[id].anchors) || joiner.ride(id))
       return;
   }
   if (state.refusal.empty())
@@ -158,8 +172,11 @@ void GraphPlanner::visit(NodeId id) {
       anchors.push_back(anchor);
   if (joiner.join(id, anchors))
     return;
-  if (node.is(Node::Kind::Reduction))
-    return joiner.addPlainKernel(id);
+  if (node.is(Node::Kind::Reduction)) {
+    if (!isColumnReduction(node) || !joiner.ride(id))
+      joiner.addPlainKernel(id);
+    return;
+  }
   if (node.needsHome)
     return materialize(id, "its last bits matter, so it is computed only once");
   if (ancestry.ops > kMaxFloatingOps || ancestry.fanOut > kMaxFanOut ||
@@ -167,6 +184,27 @@ void GraphPlanner::visit(NodeId id) {
       countDigits(ancestry.longest) > kMaxOffsetDigits)
     materialize(id,
                 "it ends a chain too long to compute again where it is used");
+}
+
+/// Work on which no GEMM depends, such as a weight's gradient, can wait for a
+/// kernel that will have its operands at hand.
+bool GraphPlanner::waitsForRide(NodeId id) {
+  if (feedsGemm[id] || !fusesGemms)
+    return false;
+  auto lacksRide = [&](NodeId passenger) {
+    const NodePlan &state = plan.nodes[passenger];
+    return floats(passenger) && !state.spareHome && !state.finish &&
+           !joiner.hasRide(passenger) && joiner.mayRide(passenger);
+  };
+  if (isColumnReduction(graph[id])) {
+    survey(id);
+    return ancestries[id].anchors.empty() && lacksRide(id);
+  }
+  bool waits = false;
+  graph[id].forEachOperand([&](const Scalar *operand, Axis, const Domain &) {
+    waits = waits || lacksRide(operand->node);
+  });
+  return waits;
 }
 
 void GraphPlanner::visitForeign(NodeId id) {
@@ -192,18 +230,25 @@ void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
                          rows.isStatic() &&
                              rows.getFactor() <= kMaxRowsForPrologue))
     kernel = Kernel{.lhs = load(first.lhs)};
-  SmallVector<const Scalar *> weights;
-  for (NodeId id : gemms)
-    weights.push_back(load(graph[id].rhs));
+  SmallVector<const Scalar *> dots;
+  for (NodeId id : gemms) {
+    const Scalar *dot = graph.pool.getDot(load(graph[id].rhs));
+    for (const Product &product : graph[id].added) {
+      const Scalar *lhs = load(product.lhs), *rhs = load(product.rhs);
+      dot =
+          graph.pool.getAddProduct(dot, product.scale, lhs, rhs, product.depth);
+    }
+    dots.push_back(dot);
+  }
 
   KernelId position = plan.addKernel(*kernel);
-  for (auto [id, weight] : llvm::zip(gemms, weights)) {
+  for (auto [id, dot] : llvm::zip(gemms, dots)) {
     const Node &node = graph[id];
     SectionId added = plan.addSection(position, node.domain);
     Section &section = plan.sections[added];
     section.gemm = id;
     section.demand.accumulators = 1;
-    section.dot = graph.pool.getDot(weight);
+    section.dot = dot;
     for (auto [read, value] : llvm::zip(first.statistics, kernel->statistics))
       section.values[read] = value;
     plan.setHome(id,
@@ -211,6 +256,9 @@ void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
     plan.nodes[id].refusal = node.remark;
     if (gemms.size() > 1)
       plan.nodes[id].strategy = "it shares the kernel's left operand";
+    if (!node.added.empty())
+      plan.nodes[id].strategy =
+          "it shares an accumulator with the GEMMs that it is added to";
   }
 }
 
@@ -251,7 +299,10 @@ void GraphPlanner::run() {
   std::map<Operand, std::set<unsigned>> readyGemms;
   auto getOperand = [&](NodeId id) {
     const Domain &domain = graph[id].domain;
-    return Operand(graph[id].lhs, domain.batch, domain.row, domain.depth);
+    // A sum of GEMMs shares its launch with none.
+    const Scalar *lhs =
+        graph[id].added.empty() ? graph[id].lhs : graph.read(id, 0);
+    return Operand(lhs, domain.batch, domain.row, domain.depth);
   };
   auto release = [&](NodeId id) {
     bool isGemm = graph[id].is(Node::Kind::Contraction);
@@ -263,8 +314,36 @@ void GraphPlanner::run() {
     if (waitingFor[id] == 0)
       release(id);
 
-  while (!ready.empty()) {
-    NodeId next = order[ready.extract(ready.begin()).value().second];
+  // Between kernels, the latest of the nodes that wait are asked again.
+  std::vector<NodeId> waiting;
+  auto takeNext = [&]() -> std::optional<NodeId> {
+    llvm::erase_if(waiting, [&](NodeId id) { return !floats(id); });
+    if (ready.empty() || ready.begin()->first)
+      for (size_t back = std::min(waiting.size(), kMaxAsked); back > 0; --back)
+        if (NodeId id = waiting.end()[-back]; !waitsForRide(id)) {
+          waiting.erase(waiting.end() - back);
+          return id;
+        }
+    while (!ready.empty()) {
+      NodeId id = order[ready.extract(ready.begin()).value().second];
+      // With nothing else to plan, no ride will come.
+      if ((ready.empty() && waiting.empty()) || !waitsForRide(id))
+        return id;
+      waiting.push_back(id);
+    }
+    if (waiting.empty())
+      return std::nullopt;
+    // A GEMM's operand may yet make a ride for a reduction.
+    auto first = llvm::min_element(waiting, [&](NodeId a, NodeId b) {
+      return graph[a].kind > graph[b].kind;
+    });
+    NodeId id = *first;
+    waiting.erase(first);
+    return id;
+  };
+
+  while (std::optional<NodeId> taken = takeNext()) {
+    NodeId next = *taken;
     SmallVector<NodeId> visited = {next};
     if (graph[next].is(Node::Kind::Contraction)) {
       visited.clear();
@@ -298,8 +377,13 @@ GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
                            Decisions &decisions) {
   bool fusesGemms = options.goal != FusionGoal::None;
   if (fusesGemms) {
+    moveRowTerms(graph, decisions, *options.gpu);
+    unrollShortSums(graph, decisions);
+    deferConstantScales(graph, decisions);
     splitColumns(graph, decisions);
+    sumProducts(graph, decisions);
     deferRowScales(graph, decisions);
+    shareRightOperands(graph, decisions);
   }
   copyOperands(graph, decisions);
   if (!options.matchesFirstRelease)

@@ -65,6 +65,64 @@ bool Joiner::join(NodeId id, ArrayRef<const Scalar *> anchors) {
   return false;
 }
 
+bool Joiner::mayRide(NodeId id) {
+  const Node &node = graph[id];
+  std::string sizes = node.domain.row.str();
+  if (node.is(Node::Kind::Reduction))
+    sizes += "x" + node.domain.column.str();
+  return fusesEpilogues && decisions.chooses({Subject::Passenger, sizes},
+                                             Option::Fused, Option::Apart);
+}
+
+SmallVector<Joiner::Ride> Joiner::findRides(NodeId id) {
+  const Node &node = graph[id];
+  Size points = countPoints(node.domain);
+  const Scalar *value = Evaluator(plan).evaluate(
+      node.body, IndexExpr::getCoordinates(node.domain));
+  KernelId earliest = value->lastCombined + 1;
+  SmallVector<const Scalar *> loads;
+  forEachScalar(value, [&](const Scalar *leaf) {
+    if (leaf->is(Kind::Load) || leaf->is(Kind::Gather))
+      earliest = std::max(earliest, plan.nodes[leaf->node].after);
+    if (leaf->is(Kind::Load) && graph[leaf->node].getCount() == points)
+      loads.push_back(leaf);
+  });
+
+  SmallVector<Ride> rides;
+  for (const Scalar *load : loads) {
+    auto consider = [&](SectionId section, const IndexExpr &offset) {
+      const Section &there = plan.sections[plan.resolve(section)];
+      // Elementwise kernels merge when they are added.
+      if (there.kernel < earliest || countPoints(there.domain) != points ||
+          (!there.gemm && node.is(Node::Kind::Pointwise)) ||
+          !offset.invert(0, points))
+        return;
+      if (auto coordinates = load->offset.invert(offset, points))
+        rides.emplace_back(plan.resolve(section), *coordinates);
+    };
+    const NodePlan &source = plan.nodes[load->node];
+    for (auto [section, own] : llvm::reverse(source.loaders))
+      consider(section, own->offset);
+    if (source.home && node.is(Node::Kind::Reduction))
+      consider(source.home->section, source.home->placement);
+  }
+  return rides;
+}
+
+bool Joiner::ride(NodeId id) {
+  constexpr size_t kMaxAttempts = 3;
+  SmallVector<Ride> rides = findRides(id);
+  if (rides.empty() || !mayRide(id))
+    return false;
+  for (const auto &[section, coordinates] :
+       ArrayRef(rides).take_front(kMaxAttempts))
+    if (succeeded(joinSection(id, section, coordinates))) {
+      plan.nodes[id].refusal = {};
+      return true;
+    }
+  return false;
+}
+
 LogicalResult Joiner::joinSection(NodeId id, SectionId section,
                                   const PerAxis<IndexExpr> &coordinates) {
   const Node &node = graph[id];
@@ -133,7 +191,13 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
       !reduced.dependsOn(Axis::Batch) && !reduced.dependsOn(Axis::Row);
   bool spansRow = isAlongRow && !kept.dependsOn(Axis::Column);
 
+  bool spansRows = !reduced.dependsOn(Axis::Batch) &&
+                   !reduced.dependsOn(Axis::Column) &&
+                   !kept.dependsOn(Axis::Row);
   if (!here.gemm) {
+    if (!spansRow && spansRows && value->is(Kind::Reduce) &&
+        value->type.isF32() && mayRide(id))
+      return leavePartials(id, section, kept, value, Span::Rows, evaluator);
     if (!spansRow || (!value->is(Kind::Reduce) && reduced != n))
       return refuse(id,
                     "it reduces along another axis than its input's kernel");
@@ -150,9 +214,6 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
                       "min, or by argmax along the row");
 
   if (!isAlongRow) {
-    bool spansRows = !reduced.dependsOn(Axis::Batch) &&
-                     !reduced.dependsOn(Axis::Column) &&
-                     !kept.dependsOn(Axis::Row);
     if (!spansRows && node.getCount() != 1)
       return refuse(id, "it reduces neither along rows nor along columns");
     if (!decide(Subject::ColumnReduction, here, {Option::Partials}))

@@ -20,11 +20,21 @@ public:
   /// that it makes. On failure the node's plan may gain a refusal.
   bool join(NodeId id, ArrayRef<const Scalar *> anchors);
 
+  /// Whether a node may ride in a kernel that has its operands at hand anyway.
+  bool mayRide(NodeId id);
+  /// Whether there is such a kernel, and the attempt to join it.
+  bool hasRide(NodeId id) { return !findRides(id).empty(); }
+  bool ride(NodeId id);
+
   /// Computes a node in a kernel with no GEMM: one that already loads the same
   /// data in the same order, or else a new one.
   void addPlainKernel(NodeId id);
 
 private:
+  /// A section, and the node's coordinates at its points.
+  using Ride = std::pair<SectionId, PerAxis<IndexExpr>>;
+  SmallVector<Ride> findRides(NodeId id);
+
   LogicalResult joinSection(NodeId id, SectionId section,
                             const PerAxis<IndexExpr> &coordinates);
   LogicalResult joinReduction(NodeId id, SectionId section,

@@ -112,9 +112,9 @@ void fusion::pinTensors(Graph &graph) {
     }
     if (feedsStep[id])
       round(graph, id);
-    if (node.is(Node::Kind::Contraction))
-      for (const Scalar *operand : {node.lhs, node.rhs})
-        roundStored(graph, operand->node);
+    node.forEachOperand([&](const Scalar *operand, Axis, const Domain &) {
+      roundStored(graph, operand->node);
+    });
   }
   for (const Export &exported : graph.exports)
     roundStored(graph, exported.node);

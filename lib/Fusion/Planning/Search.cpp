@@ -3,6 +3,7 @@
 #include "Planning/Search.h"
 
 #include "Emission/Emitter.h"
+#include "Emission/MergeLaunches.h"
 #include "Planning/GraphPlanner.h"
 #include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Dialect/Summary.h"
@@ -72,6 +73,9 @@ Price Pricer::price(const Answers &answers) {
   Block scratch;
   emitKernels(makePlan(graph, options, decisions), shapes, scratch,
               UnknownLoc::get(graph.pool.getContext()), options);
+  if (options.goal != FusionGoal::None)
+    mergeLaunches(scratch, decisions);
+
   Price price = {.decisions = decisions.getMade()};
   for (KernelOp kernel : scratch.getOps<KernelOp>()) {
     settleMath(kernel);

@@ -46,11 +46,8 @@ void fusion::copyOperands(Graph &graph, Decisions &decisions) {
   std::map<std::tuple<const Scalar *, Size, Size, Size>, const Scalar *> copies;
   for (NodeId id : graph.getLiveNodes()) {
     Node &node = graph[id];
-    if (!node.is(Node::Kind::Contraction))
-      continue;
-    const Domain &domain = node.domain;
-    for (Axis free : {Axis::Row, Axis::Column}) {
-      const Scalar *&read = free == Axis::Row ? node.lhs : node.rhs;
+    node.forEachOperand([&](const Scalar *&read, Axis free,
+                            const Domain &domain) {
       Type type = graph[read->node].elementType;
       std::optional<Layout> layout = findBetterLayout(read, free, domain, type);
       // One answer serves both operands, as a loop is as slow as the worse.
@@ -60,13 +57,13 @@ void fusion::copyOperands(Graph &graph, Decisions &decisions) {
                                   " and K " + domain.depth.str()},
                              Option::Copied, Option::InPlace,
                              /*isPreferred=*/false))
-        continue;
+        return;
       const Scalar *&copy =
           copies[{read, domain.batch, domain[free], domain.depth}];
       if (!copy)
         copy = copyMatrix(graph, read, free, domain, type, node.source,
                           layout->inner, layout->pitch);
       read = copy;
-    }
+    });
   }
 }

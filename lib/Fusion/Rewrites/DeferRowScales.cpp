@@ -16,6 +16,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Graph/Contractions.h"
+#include "Rewrites/Algebra.h"
 #include "Rewrites/Rewrites.h"
 
 using namespace gpufuse;
@@ -52,8 +53,6 @@ private:
   bool isRowScale(const Scalar *value) const {
     return !value->varies.depth && readsAny(value, followsReduction);
   }
-  /// Whether it is a square root or its inverse, near enough.
-  bool isRoot(const Scalar *value, int &steps) const;
   Factoring factor(const Scalar *value, int &steps);
   void findStatistics(const Scalar *scale, Node &gemm, int &steps);
   void defer(NodeId gemm, const Factoring &factoring);
@@ -69,9 +68,6 @@ private:
 };
 } // namespace
 
-/// Those with the range of f32. Any other could overflow without its scale.
-static bool hasWideRange(Type type) { return type.isBF16() || type.isF32(); }
-
 bool ScaleDeferral::readsAny(const Scalar *value,
                              const std::vector<bool> &nodes) const {
   bool found = false;
@@ -80,32 +76,6 @@ bool ScaleDeferral::readsAny(const Scalar *value,
         leaf->is(Kind::Read) && leaf->node < nodes.size() && nodes[leaf->node];
   });
   return found;
-}
-
-bool ScaleDeferral::isRoot(const Scalar *value, int &steps) const {
-  constexpr double kModest = 0x1p16;
-  if (++steps > kMaxSteps)
-    return false;
-  if (value->is(Kind::Read))
-    return graph[value->node].is(Node::Kind::Pointwise) &&
-           isRoot(graph.expand(value), steps);
-  if (!value->is(Kind::Op))
-    return false;
-  const Scalar *a = value->operands.front(), *b = value->operands.back();
-  if (value->is(kExtF) || value->is(kTruncF))
-    return isRoot(a, steps);
-  if (value->is("math.sqrt") || value->is("math.rsqrt") ||
-      (value->is("math.powf") && (b->equals(0.5) || b->equals(-0.5))))
-    return true;
-
-  bool scales = value->is(kMulF) || value->is(kDivF);
-  if (!scales && !value->is(kAddF) && !value->is("arith.maximumf"))
-    return false;
-  if (a->is(Kind::Constant))
-    std::swap(a, b);
-  std::optional<double> size = b->getFloat();
-  return size && size <= kModest && size >= (scales ? 1 / kModest : 0) &&
-         isRoot(a, steps);
 }
 
 Factoring ScaleDeferral::factor(const Scalar *value, int &steps) {
@@ -198,7 +168,7 @@ void ScaleDeferral::visit(NodeId id) {
   }
 
   if (factoring.scales.size() > 1 ||
-      !isRoot(factoring.scales.front().second, steps = 0)) {
+      !isRoot(graph, factoring.scales.front().second)) {
     gemm.remark = "its row scale is no square root, so without it the product "
                   "could overflow";
     return;
@@ -220,6 +190,6 @@ void ScaleDeferral::visit(NodeId id) {
 void fusion::deferRowScales(Graph &graph, Decisions &decisions) {
   ScaleDeferral deferral(graph, decisions);
   for (NodeId id : graph.getLiveNodes())
-    if (graph[id].is(Node::Kind::Contraction))
+    if (graph[id].is(Node::Kind::Contraction) && graph[id].added.empty())
       deferral.visit(id);
 }

@@ -17,6 +17,23 @@ void splitColumns(Graph &graph, Decisions &decisions);
 /// reduction, so that the operand can be written before `r` is known.
 void deferRowScales(Graph &graph, Decisions &decisions);
 
+/// Rewrites (c * x) W as c * (x W), so that nothing writes c * x.
+void deferConstantScales(Graph &graph, Decisions &decisions);
+
+/// Rewrites a row sum of (dz W') * c as one of dz * (c W), where the program
+/// has c W already. A norm's gradient then needs no pass over its rows.
+void moveRowTerms(Graph &graph, Decisions &decisions, const Gpu &gpu);
+
+/// Gives GEMMs that are only added to each other one accumulator.
+void sumProducts(Graph &graph, Decisions &decisions);
+
+/// Transposes GEMMs that share their right operand, so that they share the left
+/// one, and with it a launch.
+void shareRightOperands(Graph &graph, Decisions &decisions);
+
+/// Writes a sum of a few rows out, so that it can join the ops that read it.
+void unrollShortSums(Graph &graph, Decisions &decisions);
+
 /// Offers to copy the operands that the main loops take slowly: those whose
 /// lines are not aligned, or run across k in a type that cannot be transposed.
 void copyOperands(Graph &graph, Decisions &decisions);

@@ -34,7 +34,8 @@ static bool isRealigned(const MatrixAccess &operand) {
 
 /// Declares the CopiedOperand `name`.
 static void emitOperand(GemmKernel &gemm, const GemmSection &section,
-                        const MatrixAccess &operand, StringRef name) {
+                        const GemmProduct &product, const MatrixAccess &operand,
+                        StringRef name) {
   bool isLhs = operand.free == Axis::Row;
   int extent = isLhs ? gemm.config.tileM : section.tileColumns;
   std::string available = isLhs ? "tile.rows - tile.firstRow"
@@ -49,36 +50,36 @@ static void emitOperand(GemmKernel &gemm, const GemmSection &section,
                 extent, gemm.config.tileK, operand.summary.alignBytes,
                 operand.isBroadcast() ? ", 0" : "", name);
   gemm.out.line(
-      "    $0, $1 + $2, $3, $4);", gemm.getStagePart(section, operand),
+      "    $0, $1 + $2, $3, $4);", gemm.getStagePart(section, product, operand),
       gemm.builder.getInput(operand.source),
       parenthesize(emitIndex(operand.offset, {"work.batch", "tile.firstRow",
                                               "tile.firstColumn", "0"})),
       emitSize(*operand.offset.getStride(operand.getOuterAxis())), available);
 }
 
-static void emitProducts(GemmKernel &gemm, const GemmSection &section) {
+static void emitProduct(GemmKernel &gemm, const GemmSection &section,
+                        const GemmProduct &product) {
   SourceWriter &out = gemm.out;
   const KernelConfig &config = gemm.config;
   int lineBytes = gemm.plan.stage.getLhs().lineBytes;
 
-  out.comment("Multiply.");
+  gemm.emitScale(product, "acc.values");
   SmallVector<std::string> names = {"lhs"};
-  emitOperand(gemm, section, gemm.lhs, "lhs");
-  for (auto [index, rhs] : llvm::enumerate(section.rhs)) {
+  emitOperand(gemm, section, product, product.lhs, "lhs");
+  for (auto [index, rhs] : llvm::enumerate(product.rhs)) {
     names.push_back(substitute("rhs$0", index));
-    emitOperand(gemm, section, rhs, names.back());
+    emitOperand(gemm, section, product, rhs, names.back());
   }
-  out.line("RegisterSums<Tile, $0> acc = {};", section.rhs.size());
 
   out.line("auto copyStep = [&](u32 stage, int step) {");
   out.line("  const int k = step * $0;", config.tileK);
   for (auto [index, name] : llvm::enumerate(names)) {
-    const MatrixAccess &operand = index ? section.rhs[index - 1] : gemm.lhs;
+    const MatrixAccess &operand = index ? product.rhs[index - 1] : product.lhs;
     out.line("  $0.copy<$1, $2>(stage, k, $3);", name, gemm.plan.threads,
              index && gemm.plan.streamsRhs,
-             isRealigned(operand) ? "depth - k"
-             : gemm.isDepthRagged()
-                 ? substitute("min(depth - k, $0)", config.tileK)
+             isRealigned(operand) ? product.depth + " - k"
+             : gemm.isDepthRagged(operand)
+                 ? substitute("min($0 - k, $1)", product.depth, config.tileK)
                  : std::to_string(config.tileK));
   }
   out.line(R"(
@@ -86,26 +87,36 @@ static void emitProducts(GemmKernel &gemm, const GemmSection &section) {
       auto loadRhs = [&](u32 (&b)[4], u32 stage, int part, int j) {
         const u32 first =
             Tile::kWarpColumns * tile.getWarpN() + 16 * (j % Tile::kFragsN);)");
-  for (size_t index = 0; index < section.rhs.size(); ++index)
+  for (size_t index = 0; index < product.rhs.size(); ++index)
     out.line("  if (j / Tile::kFragsN == $0)\n"
              "    rhs$0.load<false>(b, stage, first, part);",
              index);
   out.line(R"(
       };
       auto multiply = [](float *d, const u32 (&a)[4], u32 b0, u32 b1, int j) {)");
-  for (auto [index, rhs] : llvm::enumerate(section.rhs))
+  for (auto [index, rhs] : llvm::enumerate(product.rhs))
     out.line("  if (j / Tile::kFragsN == $0)\n    $1::run(d, a, b0, b1);",
              index, getProduct(gemm, rhs));
   out.line(R"(
       };
-      runMultistage<$0, $1, $2, Tile>(acc.values, tile, lhs, work.firstStep,
-          work.steps, prologue, copyStep, loadRhs, multiply);)",
-           config.stages, gemm.plan.stage.bytes, lineBytes / 32);
+      runMultistage<$0, $1, $2, Tile>(acc.values, tile, lhs, $3,
+          prologue, copyStep, loadRhs, multiply);)",
+           config.stages, gemm.plan.stage.bytes, lineBytes / 32, product.steps);
 
-  for (auto [index, rhs] : llvm::enumerate(section.rhs))
-    if (std::string product = getProduct(gemm, rhs);
-        product.starts_with("Widened"))
-      out.line("rescale<$0, $1>(acc.values, tile);", product, index);
+  for (auto [index, rhs] : llvm::enumerate(product.rhs))
+    if (std::string policy = getProduct(gemm, rhs);
+        policy.starts_with("Widened"))
+      out.line("rescale<$0, $1>(acc.values, tile);", policy, index);
+}
+
+static void emitProducts(GemmKernel &gemm, const GemmSection &section) {
+  gemm.out.comment("Multiply.");
+  gemm.out.line("RegisterSums<Tile, $0> acc = {};",
+                section.products.front().rhs.size());
+  for (const GemmProduct &product : section.products) {
+    auto scope = gemm.out.scope();
+    emitProduct(gemm, section, product);
+  }
 }
 
 void gpufuse::emitMultistageKernel(GemmKernel &gemm) {

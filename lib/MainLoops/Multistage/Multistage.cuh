@@ -188,8 +188,8 @@ private:
   }
 };
 
-/// Runs `steps` steps of `kParts` parts. Afterwards the stages are free for
-/// other uses. With `j` a fragment column of `acc`,
+/// Adds to `acc` the steps of `range`, each of `kParts` parts. Afterwards the
+/// stages are free for other uses. With `j` a fragment column of `acc`,
 ///
 ///     copy(stage, step)              starts the copies of a step
 ///     loadRhs(b, stage, part, j)     loads a fragment of a right operand
@@ -198,9 +198,10 @@ template <int kStages, int kStageBytes, int kParts, typename Tile, int kFragsN,
           typename Lhs, typename Prologue, typename Copy, typename LoadRhs,
           typename Multiply>
 DEVICE void runMultistage(float (&acc)[Tile::kFragsM][kFragsN][8],
-                          const Tile &tile, const Lhs &lhs, int firstStep,
-                          int steps, Prologue &prologue, Copy copy,
-                          LoadRhs loadRhs, Multiply multiply) {
+                          const Tile &tile, const Lhs &lhs, StepRange range,
+                          Prologue &prologue, Copy copy, LoadRhs loadRhs,
+                          Multiply multiply) {
+  const int firstStep = range.first, steps = range.count;
   // A step takes its fragments of the right operands in turn.
   constexpr int kTurns = kParts * kFragsN;
   constexpr int kWanted = Tile::kFragsM < 4 ? 4 : 2;

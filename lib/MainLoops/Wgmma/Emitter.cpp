@@ -31,8 +31,9 @@ private:
   void emitSetup();
   void emitEarlyFetches();
   void emitProducer();
-  void emitLoads(const GemmSection &section);
+  void emitLoads(const GemmSection &section, const GemmProduct &product);
   void emitConsumer();
+  void emitProduct(const GemmSection &section, const GemmProduct &product);
   void emitProducts(const GemmSection &section);
 
   GemmKernel &gemm;
@@ -41,8 +42,7 @@ private:
   const KernelConfig &config;
   const GemmPlan &plan;
 
-  MappedTensor lhsMap;
-  llvm::MapVector<const MatrixAccess *, MappedTensor> rhsMaps;
+  llvm::DenseMap<const MatrixAccess *, MappedTensor> maps;
   llvm::StringSet<> instructions;
 };
 } // namespace
@@ -118,14 +118,22 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
 }
 
 void WgmmaKernel::emitSetup() {
-  lhsMap = mapOperand(gemm.lhs, "lhsMap", config.tileM, plan.lhsSlices);
+  std::vector<std::string> names;
+  auto map = [&](const MatrixAccess &operand, const std::string &name,
+                 int extent, int slices) {
+    maps[&operand] = mapOperand(operand, name, extent, slices);
+    if (!llvm::is_contained(names, name))
+      names.push_back(name);
+  };
+  int numRhs = 0;
   for (const GemmSection &section : gemm.sections)
-    for (const MatrixAccess &rhs : section.rhs) {
-      std::string name = substitute("rhsMap$0", rhsMaps.size());
-      rhsMaps[&rhs] =
-          mapOperand(rhs, name, section.tileColumns, plan.rhsSlices);
+    for (auto [index, product] : llvm::enumerate(section.products)) {
+      map(product.lhs, substitute("lhsMap$0", index), config.tileM,
+          plan.lhsSlices);
+      for (const MatrixAccess &rhs : product.rhs)
+        map(rhs, substitute("rhsMap$0", numRhs++), section.tileColumns,
+            plan.rhsSlices);
     }
-
   bool multicasts = plan.lhsSlices * plan.rhsSlices > 1;
   builder.declarations.line(
       "using Ring = StageRing<$0, $1, $2, $3>;\nstatic_assert(Ring::kEnd <= "
@@ -134,9 +142,8 @@ void WgmmaKernel::emitSetup() {
       multicasts ? config.getClusterSize() : 1, plan.shared.totalBytes);
   {
     auto once = out.guard("threadIdx.x == 0");
-    out.line("prefetchMap($0);", lhsMap.map);
-    for (const MappedTensor &rhs : llvm::make_second_range(rhsMaps))
-      out.line("prefetchMap($0);", rhs.map);
+    for (const std::string &name : names)
+      out.line("prefetchMap($0);", name);
     out.line("Ring::init($0);", 4 * gemm.getTeamsPerTile());
     gemm.emitTeamBarrierInit();
   }
@@ -153,27 +160,31 @@ void WgmmaKernel::emitEarlyFetches() {
   auto once = out.guard("threadIdx.x == 0");
   auto items = gemm.scheduler.forEachItem();
   gemm.scheduler.forEachSection([&](const GemmSection &section) {
+    const GemmProduct &product = section.products.front();
+    out.line("const StepRange steps = $0;", product.steps);
     out.line("#pragma unroll 1");
     auto steps =
-        out.block("for (int step = 0; step < min(work.steps, $0); ++step)",
+        out.block("for (int step = 0; step < min(steps.count, $0); ++step)",
                   config.stages);
-    for (const MatrixAccess &rhs : section.rhs)
-      out.line("$0::prefetch($1, $2,\n    (work.firstStep + step) * $3, $4);",
-               getLayout(rhs, section.tileColumns), rhsMaps[&rhs].map,
-               section.firstColumn, config.tileK, rhsMaps[&rhs].locate);
+    for (const MatrixAccess &rhs : product.rhs)
+      out.line("$0::prefetch($1, $2,\n    (steps.first + step) * $3, $4);",
+               getLayout(rhs, section.tileColumns), maps[&rhs].map,
+               section.firstColumn, config.tileK, maps[&rhs].locate);
   });
   out.line("break;");
 }
 
-void WgmmaKernel::emitLoads(const GemmSection &section) {
-  auto emitLoad = [&](const MatrixAccess &operand, const MappedTensor &tensor) {
+void WgmmaKernel::emitLoads(const GemmSection &section,
+                            const GemmProduct &product) {
+  auto emitLoad = [&](const MatrixAccess &operand) {
+    const MappedTensor &tensor = maps[&operand];
     bool isLhs = operand.free == Axis::Row;
     int slices = isLhs ? plan.lhsSlices : plan.rhsSlices;
     out.line("$0::load<$1, $2>(",
              getLayout(operand, isLhs ? config.tileM : section.tileColumns),
              slices, isStreamed(operand));
     out.line("    ring.getOffset(), $0, $1, full, $2, step * $3,",
-             gemm.getStagePart(section, operand), tensor.map,
+             gemm.getStagePart(section, product, operand), tensor.map,
              isLhs ? "row" : "column", config.tileK);
     out.line("    $0$1);", tensor.locate,
              slices == 1 ? ""
@@ -181,14 +192,12 @@ void WgmmaKernel::emitLoads(const GemmSection &section) {
                  ? ",\n    Cluster::getBlockN(), Cluster::getRowPeers()"
                  : ",\n    Cluster::getBlockM(), Cluster::getColumnPeers()");
   };
-  out.line("const int row = work.firstRow, column = $0;", section.firstColumn);
   out.line("#pragma unroll 1");
-  auto steps = out.block("for (int step = work.firstStep; "
-                         "step < work.firstStep + work.steps; ++step)");
+  auto steps = out.block(
+      "for (int step = $0.first; step < $0.getEnd(); ++step)", product.steps);
   out.line("const Mbarrier full = ring.acquire();");
-  emitLoad(gemm.lhs, lhsMap);
-  for (const MatrixAccess &rhs : section.rhs)
-    emitLoad(rhs, rhsMaps[&rhs]);
+  emitLoad(product.lhs);
+  llvm::for_each(product.rhs, emitLoad);
   out.line("ring.advance();");
 }
 
@@ -199,14 +208,19 @@ void WgmmaKernel::emitProducer() {
   auto elected = out.guard("warp == 0 && electLane()");
   {
     auto items = gemm.scheduler.forEachItem();
-    gemm.scheduler.forEachSection(
-        [&](const GemmSection &section) { emitLoads(section); });
+    gemm.scheduler.forEachSection([&](const GemmSection &section) {
+      out.line("const int row = work.firstRow, column = $0;",
+               section.firstColumn);
+      for (const GemmProduct &product : section.products)
+        emitLoads(section, product);
+    });
   }
   if (plan.lhsSlices * plan.rhsSlices > 1)
     out.line("ring.drain();");
 }
 
-void WgmmaKernel::emitProducts(const GemmSection &section) {
+void WgmmaKernel::emitProduct(const GemmSection &section,
+                              const GemmProduct &product) {
   struct Operand {
     const MatrixAccess *access;
     int extent;
@@ -217,24 +231,36 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
           ? "0"
           : substitute("$0 * team",
                        plan.layout.rows * plan.stage.getLhs().lineBytes);
-  Operand a = {&gemm.lhs, config.tileM, lhsOffset};
-  Operand b = {&section.rhs.front(), section.tileColumns,
+  Operand a = {&product.lhs, config.tileM, lhsOffset};
+  Operand b = {&product.rhs.front(), section.tileColumns,
                std::to_string(plan.stage.getRhs().offset)};
-  int height = plan.layout.rows, width = config.tileN;
-  if (config.swap) {
+  if (config.swap)
     std::swap(a, b);
-    std::swap(height, width);
-  }
   StringRef sums = config.swap ? "product" : "acc.values";
+  StringRef done =
+      isPingPong() && &product == &section.products.back() ? "done" : "[] {}";
 
-  out.comment("Multiply.");
+  auto scope = out.scope();
+  gemm.emitScale(product, sums);
   out.line("const WgmmaLoop<$0, $1, $2> loop(",
-           declareInstruction(a.access->summary, b.access->summary, width),
+           declareInstruction(a.access->summary, b.access->summary,
+                              config.swap ? plan.layout.rows : config.tileN),
            getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
   out.line("    $0, $1, $2, barrier);", a.offset, b.offset, lhsOffset);
-  out.line("RegisterSums<Tile, $0> acc;", section.rhs.size());
+  if (gemm.summary.isPromoted())
+    out.line("loop.runPromoted($0, ring, $1.count, $2);", sums, product.steps,
+             done);
+  else
+    out.line("loop.run<$0>($1, ring, prologue, $2, $3);",
+             product.scale.has_value(), sums, product.steps, done);
+}
+
+void WgmmaKernel::emitProducts(const GemmSection &section) {
+  out.comment("Multiply.");
+  out.line("RegisterSums<Tile, $0> acc;", section.products.front().rhs.size());
   if (config.swap)
-    out.line("float product[$0][$1][8];", height / 64, width / 16);
+    out.line("float product[$0][$1][8];", config.tileN / 64,
+             plan.layout.rows / 16);
   if (isPingPong())
     out.line(R"(
         if (item >= clusters) {
@@ -247,11 +273,8 @@ void WgmmaKernel::emitProducts(const GemmSection &section) {
         };)",
              gemm.scheduler.countSteps("item - clusters"),
              gemm.scheduler.hasItem("item + clusters"));
-  out.line(
-      gemm.summary.isPromoted()
-          ? "loop.runPromoted($0, ring, work.steps, $1);"
-          : "loop.run($0, ring, prologue, work.firstStep, work.steps, $1);",
-      sums, isPingPong() ? "done" : "[] {}");
+  for (const GemmProduct &product : section.products)
+    emitProduct(section, product);
   if (config.swap)
     out.line(
         "transposeProduct(product, acc.values, tile, transposeAt, barrier);");

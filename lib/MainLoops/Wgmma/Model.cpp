@@ -56,6 +56,10 @@ struct WgmmaLoop : MainLoop {
                  "layout";
       }
     }
+    for (const ProductSummary &added : kernel.addedProducts)
+      for (const OperandSummary *operand : {&added.lhs, &added.rhs})
+        if (const char *rule = checkLayout(*operand))
+          return rule;
     return findDecodingObstacle(kernel);
   }
 

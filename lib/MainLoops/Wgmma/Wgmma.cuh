@@ -118,22 +118,27 @@ struct WgmmaLoop {
         b(makeUniform((sharedAddress(offsetB) & 0x3ffff) / 16)), lhs(lhs),
         barrier(barrier) {}
 
-  template <int kFragsM, int kFragsN, typename Ring, typename Prologue,
-            typename Done>
+  /// It overwrites `acc`, unless it `kAdds` to it.
+  template <bool kAdds, int kFragsM, int kFragsN, typename Ring,
+            typename Prologue, typename Done>
   DEVICE void run(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
-                  Prologue &prologue, int firstStep, int steps,
-                  Done done) const {
-    if (steps == 0) {
-      clearSums(acc);
+                  Prologue &prologue, StepRange steps, Done done) const {
+    if (steps.count == 0) {
+      if constexpr (!kAdds)
+        clearSums(acc);
       return done();
     }
-    // The first step overwrites the sums. It stands apart so that the assembler
-    // can see that, or it would keep their registers through every epilogue.
+    if constexpr (kAdds)
+#pragma unroll
+      for (int i = 0; i < kFragsM; ++i)
+        pin(acc[i]);
+    // The first step stands apart so that the assembler can see it overwrite
+    // the sums, or it would keep their registers through every epilogue.
     auto release = ring.getReleaser();
-    prologue.prepare(firstStep);
-    u32 previous = issue(acc, ring, prologue, firstStep, /*accumulate=*/false);
+    prologue.prepare(steps.first);
+    u32 previous = issue(acc, ring, prologue, steps.first, kAdds);
 #pragma unroll 1
-    for (int step = firstStep + 1; step < firstStep + steps; ++step) {
+    for (int step = steps.first + 1; step < steps.getEnd(); ++step) {
       u32 current = issue(acc, ring, prologue, step, /*accumulate=*/true);
       // One step stays in flight, so the tensor cores never wait for a barrier.
       waitForProducts<1>();

@@ -1,0 +1,139 @@
+//===- MergeLaunches.cpp - Small kernels share a launch -------------------===//
+
+#include "Emission/MergeLaunches.h"
+
+#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Dialect/RowDomain.h"
+#include "gpufuse/Dialect/Summary.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace gpufuse;
+using namespace gpufuse::fusion;
+
+/// A kernel's parameters are limited to 4 KiB.
+constexpr size_t kMaxSections = 16, kMaxTensors = 128;
+
+namespace {
+
+/// What decides the configuration that suits a kernel.
+struct Temper {
+  bool reduces = false, isFlat = false, finishes = false, transposes = false;
+  auto operator<=>(const Temper &) const = default;
+};
+
+} // namespace
+
+/// Nothing for a kernel that keeps its own launch.
+static std::optional<Temper> getTemper(KernelOp kernel) {
+  if (kernel.getLhs())
+    return std::nullopt;
+  SectionOp section = kernel.getSections().front();
+  RowDomain domain = getRowDomain(section);
+  Temper temper = {.isFlat = domain.rows == 1};
+  for (Operation &op : *section.getBody()) {
+    if (isa<FoldOp>(op))
+      return std::nullopt;
+    temper.reduces |= isa<ReduceOp>(op);
+    temper.finishes |= isa<CombineOp>(op) && domain.columns == 1;
+    if (std::optional<IndexExpr> offset = getSectionOffset(&op)) {
+      offset = offset->substitute(domain.coordinates);
+      temper.transposes |= isa<LoadOp, StoreOp>(op) &&
+                           offset->dependsOn(Axis::Column) &&
+                           runsAlongRows(*offset);
+    }
+  }
+  temper.isFlat &= !temper.finishes;
+  return temper;
+}
+
+/// The op after which `earlier` and `later` can both run, or null.
+static Operation *findMoment(KernelOp earlier, KernelOp later) {
+  Block *block = earlier->getBlock();
+  Operation *moment = earlier;
+  for (Value input : later.getInputs()) {
+    Operation *producer = input.getDefiningOp();
+    if (producer == earlier)
+      return nullptr;
+    if (producer && producer->getBlock() == block &&
+        moment->isBeforeInBlock(producer))
+      moment = producer;
+  }
+  for (Operation *user : earlier->getUsers())
+    if (!moment->isBeforeInBlock(block->findAncestorOpInBlock(*user)))
+      return nullptr;
+  return moment;
+}
+
+/// Moves the sections of `from`, and the uses of its results, to `into`.
+static void moveSections(KernelOp from, KernelOp into, unsigned firstResult) {
+  for (auto [input, argument] :
+       llvm::zip_equal(from.getInputs(), from.getBody()->getArguments()))
+    argument.replaceAllUsesWith(into.getBody()->getArgument(
+        llvm::find(into.getInputs(), input) - into.getInputs().begin()));
+  for (SectionOp section : from.getSections()) {
+    if (!section.getOwnRows() && from.getRows() != into.getRows())
+      section->setAttr(SectionOp::kRowsAttrName, from.getRowsMapAttr());
+    for (StoreOp store : section.getOps<StoreOp>())
+      store.setOutput(firstResult + store.getOutput());
+    for (PartialOp partial : section.getOps<PartialOp>())
+      partial.setOutput(firstResult + partial.getOutput());
+    section->moveBefore(into.getBody(), into.getBody()->end());
+  }
+  from->replaceAllUsesWith(
+      into.getResults().slice(firstResult, from.getNumResults()));
+  from.erase();
+}
+
+static KernelOp merge(KernelOp first, KernelOp second, Operation *moment) {
+  llvm::SetVector<Value> inputs;
+  SmallVector<Type> types;
+  SmallVector<Attribute> notes;
+  for (KernelOp kernel : {first, second}) {
+    inputs.insert_range(kernel.getInputs());
+    llvm::append_range(types, kernel.getResultTypes());
+    if (kernel.getNotesAttr())
+      llvm::append_range(notes, kernel.getNotesAttr());
+  }
+  OpBuilder builder(first.getContext());
+  builder.setInsertionPointAfter(moment);
+  auto both = KernelOp::create(
+      builder, first.getLoc(), types,
+      first.getLabel() == "copy" ? second.getLabel() : first.getLabel(),
+      first.getBatchMap(), first.getRowsMap(), first.getSizes(),
+      inputs.getArrayRef(), first.getNumerics(), /*tf32=*/false,
+      notes.empty() ? nullptr : builder.getArrayAttr(notes));
+  Block &body = both.getBodyRegion().emplaceBlock();
+  for (Value input : inputs)
+    body.addArgument(input.getType(), both.getLoc());
+  unsigned firstResults = first.getNumResults();
+  moveSections(first, both, 0);
+  moveSections(second, both, firstResults);
+  return both;
+}
+
+void fusion::mergeLaunches(Block &block, Decisions &decisions) {
+  auto countTensors = [](KernelOp kernel) {
+    return kernel.getInputs().size() + kernel.getNumResults();
+  };
+  // The last launch of each temper.
+  std::map<Temper, KernelOp> open;
+  for (KernelOp kernel : llvm::to_vector(block.getOps<KernelOp>())) {
+    std::optional<Temper> temper = getTemper(kernel);
+    if (!temper)
+      continue;
+    KernelOp &launch = open[*temper];
+    bool hasRoom = launch && launch.getSections().size() < kMaxSections &&
+                   countTensors(launch) + countTensors(kernel) <= kMaxTensors;
+    Operation *moment = hasRoom ? findMoment(launch, kernel) : nullptr;
+    Domain domain = getDomain(kernel.getSections().front());
+    std::string sizes =
+        (kernel.getLabel() + " " + domain.row.str() + "x" + domain.column.str())
+            .str();
+    launch = moment && decisions.chooses({Subject::Launch, sizes},
+                                         Option::Shared, Option::Apart)
+                 ? merge(launch, kernel, moment)
+                 : kernel;
+  }
+}

@@ -1,0 +1,19 @@
+//===- MergeLaunches.h - Small kernels share a launch -----------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_EMISSION_MERGELAUNCHES_H
+#define GPUFUSE_LIB_FUSION_EMISSION_MERGELAUNCHES_H
+
+#include "Decisions.h"
+
+#include "mlir/IR/Block.h"
+
+namespace gpufuse::fusion {
+
+/// Makes kernels with no GEMM sections of one kernel, where there is a moment
+/// at which all of them could run. They then share a configuration, so only
+/// kernels of one kind merge: casts of weights, or sums that finish partials.
+void mergeLaunches(mlir::Block &block, Decisions &decisions);
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_EMISSION_MERGELAUNCHES_H

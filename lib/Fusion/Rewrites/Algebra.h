@@ -1,0 +1,34 @@
+//===- Algebra.h - What the rewrites may assume of a value ------*- C++ -*-===//
+
+#ifndef GPUFUSE_LIB_FUSION_REWRITES_ALGEBRA_H
+#define GPUFUSE_LIB_FUSION_REWRITES_ALGEBRA_H
+
+#include "Graph/Graph.h"
+
+namespace gpufuse::fusion {
+
+/// Those with the range of f32. Any other could overflow without its scale.
+inline bool hasWideRange(Type type) { return type.isBF16() || type.isF32(); }
+
+/// Whether a constant factor takes only a small part of that range.
+inline bool isModest(double factor) {
+  return std::abs(factor) >= 0x1p-16 && std::abs(factor) <= 0x1p16;
+}
+
+/// Whether it is a square root or its inverse, near enough. That is never
+/// negative, and spans half of f32's exponents.
+bool isRoot(const Graph &graph, const Scalar *value);
+
+/// `x` and `c`, if `value` is `c * x` for a modest constant.
+std::optional<std::pair<const Scalar *, double>>
+matchScaled(const Scalar *value);
+
+/// Whether `value` is a Read that `Graph::expand` can look through.
+inline bool readsPointwise(const Graph &graph, const Scalar *value) {
+  return value->is(Scalar::Kind::Read) &&
+         graph[value->node].is(Node::Kind::Pointwise);
+}
+
+} // namespace gpufuse::fusion
+
+#endif // GPUFUSE_LIB_FUSION_REWRITES_ALGEBRA_H
