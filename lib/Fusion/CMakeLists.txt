@@ -11,7 +11,8 @@ gpufuse_add_layer(Fusion
     Planning/Alignment.cpp Planning/Evaluator.cpp Planning/ExtremumSearch.cpp
     Planning/GraphPlan.cpp
     Planning/GraphPlanner.cpp Planning/Joiner.cpp Planning/OneValue.cpp
-    Planning/Outputs.cpp Planning/Partials.cpp Planning/Prologue.cpp Planning/Search.cpp
+    Planning/Outputs.cpp Planning/Partials.cpp Planning/Prologue.cpp
+    Planning/Recompute.cpp Planning/Search.cpp
     Emission/Emitter.cpp Emission/MergeLaunches.cpp Emission/Notes.cpp Emission/RegionEmitter.cpp
   LAYERS Support Target Dialect Import
   LINK gpufuse::MLIR)

@@ -43,6 +43,7 @@ static constexpr SubjectSpelling kSubjects[] = {
     {"short sum of ", "", Option::Whole},
     {"passenger of ", "", Option::Apart},
     {"launch of ", "", Option::Apart},
+    {"intermediate of ", "", Option::Stored},
     {"pieces of ", "", Option::Whole}};
 static_assert(std::size(kSubjects) == int(Subject::Pieces) + 1);
 
@@ -52,8 +53,9 @@ static constexpr StringRef kOptions[] = {
     "partials",       "in place",        "in the main loop",
     "shared",         "split",           "whole",
     "after the GEMM", "before the GEMM", "in order",
-    "in parallel",    "copied",          "unrolled"};
-static_assert(std::size(kOptions) == int(Option::Unrolled) + 1);
+    "in parallel",    "copied",          "unrolled",
+    "stored",         "recomputed"};
+static_assert(std::size(kOptions) == int(Option::Recomputed) + 1);
 
 Answers fusion::parseAnswers(const FusionChoices &choices) {
   Answers answers;

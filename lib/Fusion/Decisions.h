@@ -46,6 +46,8 @@ enum class Subject : uint8_t {
   /// A tensor or a column reduction that a kernel could take on the side.
   Passenger,
   Launch,
+  /// A tensor that a later kernel could compute again from what it loads.
+  Intermediate,
   Pieces,
 };
 
@@ -66,6 +68,8 @@ enum class Option : uint8_t {
   InParallel,
   Copied,
   Unrolled,
+  Stored,
+  Recomputed,
 };
 
 inline constexpr llvm::StringRef kKeptApart =

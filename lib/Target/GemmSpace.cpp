@@ -232,8 +232,11 @@ void GemmSpace::chooseStages() {
       bool isChosen = !forced.lookup(&KernelConfig::stages);
       if ((isChosen && (wanted == 0 || config.stages > most)) || !isLegal())
         return;
+      // Narrow pieces store slowly, which only a long main loop makes up for.
+      bool isLong = kernel.countSteps(config.tileK) >= 128 * config.splitK;
       if (mayPrune(&KernelConfig::stages) &&
-          (plan.pieceColumns < 32 || config.stages < candidates.leastStages))
+          ((plan.pieceColumns < 32 && !isLong) ||
+           config.stages < candidates.leastStages))
         return;
       if (!exhaustive && !wide && plan.safeRegisters > plan.registerLimit)
         return;

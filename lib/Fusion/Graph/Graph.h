@@ -71,6 +71,8 @@ struct Node {
   bool isWatched = false;
   /// Whether it may not float.
   bool needsHome = false;
+  /// Whether later kernels compute it again, and do not load it.
+  bool isRecomputed = false;
   /// Why a rewrite of the graph left this node alone, for `explain`.
   StringRef remark;
 

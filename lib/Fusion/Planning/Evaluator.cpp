@@ -58,7 +58,8 @@ const Scalar *Evaluator::evaluateRead(const Scalar *read) {
   const NodePlan &state = plan.nodes[read->node];
   if (node.is(Node::Kind::Input) && node.body)
     return node.body;
-  if (node.is(Node::Kind::Input) || (state.home && state.after < kernel)) {
+  if (node.is(Node::Kind::Input) ||
+      (state.home && state.after < kernel && !node.isRecomputed)) {
     const Scalar *load = plan.graph.load(read);
     loads.insert(load);
     return pool.convert(load, read->type);

@@ -5,6 +5,7 @@
 #include "Planning/Joiner.h"
 #include "Planning/OneValue.h"
 #include "Planning/Prologue.h"
+#include "Planning/Recompute.h"
 #include "Rewrites/Rewrites.h"
 
 #include "gpufuse/Dialect/Summary.h"
@@ -389,9 +390,11 @@ GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
   if (!options.matchesFirstRelease)
     pinTensors(graph);
   // Each round pins more, and the second is nearly always the last.
-  while (true) {
+  for (bool isFirst = true;; isFirst = false) {
     GraphPlan plan(graph, *options.gpu);
     GraphPlanner(plan, decisions, fusesGemms).run();
+    if (isFirst && fusesGemms && markRecomputed(graph, plan, decisions))
+      continue;
     if (options.matchesFirstRelease || !pinTensors(graph, plan))
       return plan;
   }

@@ -61,18 +61,21 @@ private:
   struct Scale {
     const Scalar *factor, *root;
     Size columns;
+    /// Only summands that one epilogue makes share a sum.
+    NodeId maker;
     auto operator<=>(const Scale &) const = default;
   };
 
   const KnownProduct *findTwin(NodeId gemm) const;
   void findGemms();
+  NodeId findMaker(NodeId operand) const;
   bool holdsGemm(const Scalar *value) const;
   const Scalar *getOperand(const KnownProduct &twin) const;
   bool addTerm(Monomial term);
   bool addProduct(const Node &gemm, const KnownProduct &twin, Monomial term);
   const Scalar *multiplyVector(const Node &gemm, const Scalar *vector);
   void addSummand(const Monomial &term, const Scalar *root, Size columns,
-                  const Scalar *summand);
+                  NodeId maker, const Scalar *summand);
   NodeId addSum(const Scalar *summand, Size rows, Size columns);
 
   Graph &graph;
@@ -144,6 +147,20 @@ void RowTerm::findGemms() {
       holders.insert(node);
 }
 
+/// The last GEMM that it follows, or else itself.
+NodeId RowTerm::findMaker(NodeId operand) const {
+  std::set<NodeId, std::greater<>> pending = {operand};
+  for (size_t step = 0; step < kMaxNodes && !pending.empty(); ++step) {
+    NodeId next = pending.extract(pending.begin()).value();
+    if (graph[next].is(Node::Kind::Contraction))
+      return next;
+    if (graph[next].is(Node::Kind::Pointwise))
+      for (NodeId input : graph[next].getInputs())
+        pending.insert(input);
+  }
+  return operand;
+}
+
 bool RowTerm::holdsGemm(const Scalar *value) const {
   bool holds = false;
   forEachScalar(value, [&](const Scalar *leaf) {
@@ -174,10 +191,10 @@ const Scalar *RowTerm::multiplyVector(const Node &gemm, const Scalar *vector) {
 }
 
 void RowTerm::addSummand(const Monomial &term, const Scalar *root, Size columns,
-                         const Scalar *summand) {
+                         NodeId maker, const Scalar *summand) {
   const Scalar *factor =
       algebra.multiply(pool.getConstant(term.coefficient, f32), term.ofRow);
-  const Scalar *&sum = summands[{factor, root, columns}];
+  const Scalar *&sum = summands[{factor, root, columns, maker}];
   sum = sum ? pool.getOp(kAddF, {sum, summand}) : summand;
 }
 
@@ -192,7 +209,7 @@ bool RowTerm::addProduct(const Node &gemm, const KnownProduct &twin,
                            .depth = IndexExpr::get(Axis::Column, depth)});
   if (const Scalar *vector = algebra.multiply(one, term.ofColumn);
       !vector->varies.row) {
-    addSummand(term, nullptr, depth,
+    addSummand(term, nullptr, depth, findMaker(dz->node),
                pool.getOp(kMulF, {dz, multiplyVector(gemm, vector)}));
     return true;
   }
@@ -236,7 +253,7 @@ bool RowTerm::addProduct(const Node &gemm, const KnownProduct &twin,
     z = pool.getOp(kSubF, {z, multiplyVector(gemm, shift)});
   addSummand(term,
              main.ofRow.empty() ? nullptr : algebra.multiply(one, main.ofRow),
-             depth, pool.getOp(kMulF, {dz, z}));
+             depth, findMaker(dz->node), pool.getOp(kMulF, {dz, z}));
   return true;
 }
 
@@ -244,7 +261,7 @@ bool RowTerm::addTerm(Monomial term) {
   auto holds = [&](Factor factor) { return holdsGemm(factor.value); };
   Factor *found = llvm::find_if(term.ofColumn, holds);
   if (found == term.ofColumn.end()) {
-    addSummand(term, nullptr, domain.column,
+    addSummand(term, nullptr, domain.column, id,
                algebra.multiply(pool.getConstant(1, f32), term.ofColumn));
     return llvm::none_of(term.ofRow, holds);
   }

@@ -138,9 +138,9 @@ bool Sum::isLegal() const {
 
 NodeId Sum::addGemm() {
   // Equal factors go together, and 1 comes last, so that few scales are left.
-  llvm::stable_sort(terms, [](const Term &a, const Term &b) {
-    return std::pair(a.factor == 1, a.factor) <
-           std::pair(b.factor == 1, b.factor);
+  llvm::sort(terms, [](const Term &a, const Term &b) {
+    return std::tuple(a.factor == 1, a.factor, a.read->node) <
+           std::tuple(b.factor == 1, b.factor, b.read->node);
   });
   Node gemm = graph[terms.front().read->node];
   gemm.elementType = terms.front().read->type;
