@@ -277,14 +277,14 @@ std::string gpufuse::emitScalarOp(Operation *op,
 std::string gpufuse::getMonoidName(ReduceKind kind, Type type) {
   // In the order of the enum.
   static constexpr const char *kNames[] = {
-      "Sum<$0>",    "Product<$0>", "Max<$0>", "Min<$0>",
-      "MaxNum<$0>", "MinNum<$0>",  "And<$0>", "Or<$0>",
-      "Xor<$0>",    "ExpSum",      "Moments", "ArgMax"};
+      "Sum<$0>",    "Product<$0>", "Max<$0>", "Min<$0>", "MaxNum<$0>",
+      "MinNum<$0>", "And<$0>",     "Or<$0>",  "Xor<$0>", "ExpSum",
+      "Moments",    "ArgMax",      "Gaps"};
   return substitute(kNames[static_cast<int>(kind)], getTypeName(type));
 }
 
 int gpufuse::getPartialBytes(ReduceKind kind) {
-  if (kind == ReduceKind::Moments || kind == ReduceKind::ArgMax)
-    return 16;
-  return kind == ReduceKind::ExpSum ? 8 : 4;
+  if (getNumCombinedValues(kind) == 1)
+    return 4;
+  return kind == ReduceKind::ExpSum ? 8 : 16;
 }

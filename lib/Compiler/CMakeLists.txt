@@ -4,7 +4,7 @@ gpufuse_add_layer(Compiler
           Distributions.cpp Draft.cpp Explain.cpp Explanation.cpp FusedPlan.cpp
           KernelCompiler.cpp KernelProgram.cpp Nvrtc.cpp Options.cpp
           Pipeline.cpp PlanChoices.cpp Configurator.cpp ProgramBuilder.cpp
-          Session.cpp SizeRanges.cpp Sizes.cpp Source.cpp
+          Session.cpp SizeRanges.cpp Sizes.cpp Source.cpp Thrift.cpp
   LAYERS Support Target Runtime TuningCache Dialect Reference Import Fusion
          Codegen
   LINK gpufuse::MLIR)

@@ -45,6 +45,21 @@ static void warnOfUsage(const DraftKernel &kernel) {
         << "ptxas on kernel '" << kernel.planned.name << "': " << remark;
 }
 
+/// The plan fitted, but a kernel may have changed its configuration since.
+static LogicalResult checkWorkspace(const FusedPlan::State &plan,
+                                    const Draft &draft,
+                                    const BufferMap &boundary) {
+  std::optional<int64_t> limit = plan.options.maxWorkspace;
+  if (!limit || draft.symbols != plan.symbols)
+    return success();
+  int64_t bytes = getWorkspaceBytes(draft, getPlan(draft, boundary));
+  if (bytes <= *limit)
+    return success();
+  return emitError(plan.fused.function->getLoc())
+         << "the kernels as compiled need a workspace of " << bytes
+         << " bytes, over the limit of " << *limit;
+}
+
 /// Fills in what follows from the compiled drafts, each beside its plan.
 static absl::Status assemble(std::span<const FusedPlan> plans,
                              std::span<const Draft> drafts,
@@ -58,7 +73,8 @@ static absl::Status assemble(std::span<const FusedPlan> plans,
   DenseSet<const CompiledKernel *> seen;
   for (auto [plan, draft] : llvm::zip_equal(plans, drafts)) {
     BufferMap boundary = getBoundary(plan.getState().fused.function);
-    if (failed(builder.addPlan(draft, std::move(boundary))))
+    if (failed(checkWorkspace(plan.getState(), draft, boundary)) ||
+        failed(builder.addPlan(draft, std::move(boundary))))
       return session.getError();
     for (const DraftKernel &kernel : draft.kernels) {
       if (!seen.insert(kernel.compiled).second)

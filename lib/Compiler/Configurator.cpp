@@ -3,6 +3,7 @@
 #include "Configurator.h"
 
 #include "CacheKeys.h"
+#include "Thrift.h"
 #include "gpufuse/Compiler/PlanChoices.h"
 #include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Dialect/Summary.h"
@@ -31,9 +32,11 @@ namespace {
 class Configurator {
 public:
   Configurator(func::FuncOp function, const CompileOptions &options,
-               const Gpu &gpu, std::span<const int64_t> symbols)
+               const Gpu &gpu, std::span<const int64_t> symbols,
+               const Thrift &thrift)
       : function(function), options(options), gpu(gpu), symbols(symbols),
-        model(gpu), nowhere(UnknownLoc::get(function.getContext())) {}
+        thrift(thrift), model(gpu),
+        nowhere(UnknownLoc::get(function.getContext())) {}
 
   FailureOr<PlannedFunction> run();
 
@@ -54,12 +57,13 @@ private:
   CacheKey findKernelKey(size_t index);
   FailureOr<PartialConfig> getForcedKnobs(size_t index);
   LogicalResult configure(size_t index);
-  LogicalResult takeModelChoice(size_t index, const PartialConfig &forced);
+  LogicalResult takeModelChoice(size_t index, PartialConfig forced);
 
   func::FuncOp function;
   const CompileOptions &options;
   const Gpu &gpu;
   std::span<const int64_t> symbols;
+  const Thrift &thrift;
   CostModel model;
   Location nowhere;
 
@@ -184,7 +188,10 @@ LogicalResult Configurator::fuseFunction() {
             .gpu = &gpu,
             .symbols = {symbols.begin(), symbols.end()},
             .choices = plan.choices,
-            .fastAccum = options.fastAccum};
+            .fastAccum = options.fastAccum,
+            .pieces = thrift.pieces};
+  if (thrift.isLean && fusion.goal == FusionGoal::Auto)
+    fusion.goal = FusionGoal::Max;
   if (cache && !hasKernels(function))
     unfused = function.clone();
   FailureOr<FusionReport> report = fuse(function, fusion);
@@ -284,11 +291,17 @@ FailureOr<PartialConfig> Configurator::getForcedKnobs(size_t index) {
 }
 
 LogicalResult Configurator::takeModelChoice(size_t index,
-                                            const PartialConfig &forced) {
+                                            PartialConfig forced) {
   PlannedKernel &kernel = planned.kernels[index];
-  kernel.fallback = forced;
   kernel.origin = forced.empty() ? PlannedKernel::Origin::Model
                                  : PlannedKernel::Origin::Forced;
+  if (thrift.isLean && !forced.lookup(&KernelConfig::splitK)) {
+    forced.settings.push_back(
+        parsePartialConfig("split_k=1")->settings.front());
+    if (!kernel.summary.hasGemm())
+      forced.schedule = Schedule::Rows;
+  }
+  kernel.fallback = forced;
   std::string knobs = forced.str();
   for (const auto &[summary, question, answer] : answers) {
     if (summary == kernel.summary && question == knobs) {
@@ -333,7 +346,7 @@ LogicalResult Configurator::configure(size_t index) {
       failed(lookUp(findKernelKey(index), op.getLoc(),
                     "kernel '" + kernel.name + "'", revalidate, tuned)))
     return failure();
-  if (tuned) {
+  if (tuned && (tuned->splitK == 1 || !thrift.isLean)) {
     kernel.config = *tuned;
     kernel.origin = PlannedKernel::Origin::Cache;
     return success();
@@ -349,7 +362,7 @@ LogicalResult Configurator::configure(size_t index) {
   if (!recorded.ok())
     return op.emitError() << "'" << kConfigAttrName
                           << "' is not valid: " << getText(recorded.status());
-  if (*recorded != kernel.config) {
+  if (*recorded != kernel.config && (recorded->splitK == 1 || !thrift.isLean)) {
     kernel.config = *recorded;
     kernel.origin = PlannedKernel::Origin::Forced;
     kernel.fallback.reset();
@@ -374,8 +387,18 @@ FailureOr<PlannedFunction> Configurator::run() {
 
 FailureOr<PlannedFunction>
 gpufuse::planFunction(func::FuncOp function, const CompileOptions &options,
+                      const Gpu &gpu, std::span<const int64_t> symbols,
+                      const Thrift &thrift) {
+  return Configurator(function, options, gpu, symbols, thrift).run();
+}
+
+FailureOr<PlannedFunction>
+gpufuse::planFunction(func::FuncOp function, const CompileOptions &options,
                       const Gpu &gpu, std::span<const int64_t> symbols) {
-  return Configurator(function, options, gpu, symbols).run();
+  FailureOr<Thrift> thrift = findThrift(function, options, gpu, symbols);
+  if (failed(thrift))
+    return failure();
+  return planFunction(function, options, gpu, symbols, *thrift);
 }
 
 void gpufuse::recordPlan(func::FuncOp function, const Gpu &gpu,

@@ -7,7 +7,6 @@
 #include "gpufuse/Compiler/Compiler.h"
 #include "gpufuse/Fusion/Fusion.h"
 #include "gpufuse/Import/Import.h"
-#include "gpufuse/Runtime/WorkspaceLayout.h"
 #include "gpufuse/Support/Status.h"
 #include "gpufuse/Target/CostModel.h"
 
@@ -22,24 +21,6 @@ static Explanation::Totals getTotals(const FusedPlan &plan) {
   for (const PlannedKernel &kernel : plan.getKernels())
     totals.bytes += kernel.summary.bytesRead + kernel.summary.bytesWritten;
   return totals;
-}
-
-/// The workspace of a run on the plan's card, with dense and aligned tensors.
-static int64_t getWorkspaceBytes(const Draft &draft, const LaunchPlan &plan) {
-  const Gpu &gpu = *draft.gpu;
-  std::vector<int64_t> clusters;
-  for (const DraftKernel &kernel : draft.kernels) {
-    const KernelConfig &config = kernel.planned.config;
-    int perSm = getBlocksPerSm(
-        gpu.arch, getResources(kernel.planned.summary, config, gpu.arch));
-    int size = config.getClusterSize();
-    clusters.push_back(std::max(perSm * gpu.getUsableSms(size) / size, 1));
-  }
-  WorkspaceLayout layout(plan);
-  std::vector<WorkspaceLayout::Region> regions(layout.getNumRegions());
-  return layout.place(draft.symbols, gpu.smCount, clusters, regions)
-      .value_or(WorkspaceLayout::Totals())
-      .bytes;
 }
 
 /// Whether an op outside the kernels is more than bookkeeping.

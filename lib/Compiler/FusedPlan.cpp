@@ -2,6 +2,7 @@
 
 #include "Build.h"
 #include "CacheKeys.h"
+#include "Check.h"
 #include "PlanState.h"
 #include "Sizes.h"
 #include "gpufuse/Support/Status.h"
@@ -77,4 +78,13 @@ absl::Status FusedPlan::setConfig(size_t kernel, const KernelConfig &config) {
 absl::StatusOr<Program> FusedPlan::build() const {
   GuardedPlan always[] = {{*this, {.applies = 1}}};
   return buildProgram(always);
+}
+
+absl::StatusOr<Verdict> FusedPlan::check(std::span<const HostTensor> arguments,
+                                         std::span<const HostTensor> results,
+                                         int64_t workLimit) const {
+  Source::State &source = state->source.getState();
+  bool assumes = !source.imported.function.getOps<AssumeEqualOp>().empty();
+  return checkFunction(source, assumes ? state->fused : source.input, arguments,
+                       results, state->options, workLimit);
 }

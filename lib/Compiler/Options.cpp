@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace gpufuse;
 using llvm::StringRef;
@@ -73,6 +74,24 @@ static absl::Status addDims(StringRef text,
   return absl::OkStatus();
 }
 
+static absl::Status setBytes(StringRef text, std::optional<int64_t> &field) {
+  StringRef unit = text;
+  uint64_t count = 0;
+  bool hasCount = !unit.consumeInteger(10, count);
+  std::optional<int> shift =
+      llvm::StringSwitch<std::optional<int>>(unit.ltrim())
+          .Cases({"", "B"}, 0)
+          .Cases({"K", "KiB"}, 10)
+          .Cases({"M", "MiB"}, 20)
+          .Cases({"G", "GiB"}, 30)
+          .Default(std::nullopt);
+  if (!hasCount || !shift || count > uint64_t(INT64_MAX) >> *shift)
+    return refuse("'" + text +
+                  "' is not a whole number of bytes, KiB, MiB or GiB");
+  field = count << *shift;
+  return absl::OkStatus();
+}
+
 static absl::Status addConfig(StringRef text,
                               std::vector<std::string> &configs) {
   // With no colon this is the whole text.
@@ -115,6 +134,8 @@ static absl::Status setOption(CompileOptions &options, StringRef name,
     return setSwitch(value, options.tf32);
   if (name == "fast-accum")
     return setSwitch(value, options.fastAccum);
+  if (name == "max-workspace")
+    return setBytes(value, options.maxWorkspace);
   if (name == "entry")
     return setText(options.entry);
   if (name == "dim")

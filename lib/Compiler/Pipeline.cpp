@@ -47,6 +47,8 @@ struct PlanPass : PassWrapper<PlanPass, OperationPass<func::FuncOp>> {
   Text dim{*this, "dim", cl::desc("NAME=SIZE,...: the sizes to plan for")};
   Text config{*this, "config", cl::desc("[KERNEL:]KNOB=VALUE,...")};
   Text cache{*this, "cache", cl::desc("A tuning cache to read")};
+  Text maxWorkspace{*this, "max-workspace",
+                    cl::desc("Bytes that a plan may need")};
   Option<bool> tf32{*this, "tf32", cl::desc("Let f32 GEMMs use TF32")};
   Option<bool> fastAccum{*this, "fast-accum",
                          cl::desc("Let fp8 GEMMs sum with fewer bits")};
@@ -62,7 +64,7 @@ absl::StatusOr<CompileOptions> PlanPass::getCompileOptions() const {
   options.fastAccum = fastAccum;
   options.requireTuned = failOnMiss;
   for (const Text *text :
-       {&arch, &gpu, &fusion, &numerics, &dim, &config, &cache})
+       {&arch, &gpu, &fusion, &numerics, &dim, &config, &cache, &maxWorkspace})
     if (!text->empty())
       GPUFUSE_RETURN_IF_ERROR(options.set(text->ArgStr, text->getValue()));
   if (options.gpus.size() > 1)

@@ -5,6 +5,7 @@
 #include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Fusion/Fusion.h"
 #include "gpufuse/Import/Import.h"
+#include "gpufuse/Runtime/WorkspaceLayout.h"
 #include "gpufuse/Target/CostModel.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -34,6 +35,8 @@ static LogicalResult checkReturned(func::FuncOp function) {
   for (auto [i, value] : llvm::enumerate(getReturned(function))) {
     std::optional<Shape> shape = getResultShape(function, i);
     if (shape && getNumElements(*shape) == Size(0))
+      continue;
+    if (value.getDefiningOp<JoinOp>())
       continue;
     if (!shape || !value.getDefiningOp<KernelOp>() ||
         !seen.insert(value).second)
@@ -121,6 +124,27 @@ static Expr getResultBytes(const DraftKernel &kernel, OpResult result) {
          Size(getByteWidth(*getStorageType(result.getType())));
 }
 
+/// Points a launch's output, which is the whole of `join`, at its own piece.
+static void moveToPiece(LaunchDescription &launch, OpResult piece,
+                        JoinOp join) {
+  int64_t elements = 0;
+  for (Value earlier : join.getPieces()) {
+    if (earlier == piece)
+      break;
+    elements += cast<RankedTensorType>(earlier.getType()).getNumElements();
+  }
+  for (Parameter &parameter : launch.parameters) {
+    auto *map = std::get_if<TensorMapParameter>(&parameter);
+    PointerParameter *address =
+        map ? &map->address : std::get_if<PointerParameter>(&parameter);
+    if (address && address->base == PointerParameter::Base::Output &&
+        address->index == piece.getResultNumber())
+      address->offsetBytes =
+          address->offsetBytes +
+          elements * getByteWidth(*getStorageType(piece.getType()));
+  }
+}
+
 LaunchPlan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
   LaunchPlan plan = {.applies = draft.applies, .typicalSymbols = draft.symbols};
   for (const DraftKernel &kernel : draft.kernels) {
@@ -130,6 +154,13 @@ LaunchPlan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
     for (Value input : op.getInputs())
       launch.inputs.push_back(buffers.lookup(input));
     for (OpResult result : op->getResults()) {
+      if (auto join = dyn_cast_or_null<JoinOp>(
+              result.hasOneUse() ? *result.user_begin() : nullptr);
+          join && !buffers.contains(result)) {
+        launch.outputs.push_back(buffers.at(join));
+        moveToPiece(launch.description, result, join);
+        continue;
+      }
       BufferRef next = {BufferRef::Kind::Temporary,
                         static_cast<uint32_t>(plan.temporaryBytes.size())};
       auto [bound, isNew] = buffers.try_emplace(result, next);
@@ -140,6 +171,23 @@ LaunchPlan gpufuse::getPlan(const Draft &draft, BufferMap buffers) {
     plan.launches.push_back(std::move(launch));
   }
   return plan;
+}
+
+int64_t gpufuse::getWorkspaceBytes(const Draft &draft, const LaunchPlan &plan) {
+  const Gpu &gpu = *draft.gpu;
+  std::vector<int64_t> clusters;
+  for (const DraftKernel &kernel : draft.kernels) {
+    const KernelConfig &config = kernel.planned.config;
+    int perSm = getBlocksPerSm(
+        gpu.arch, getResources(kernel.planned.summary, config, gpu.arch));
+    int size = config.getClusterSize();
+    clusters.push_back(std::max(perSm * gpu.getUsableSms(size) / size, 1));
+  }
+  WorkspaceLayout layout(plan);
+  std::vector<WorkspaceLayout::Region> regions(layout.getNumRegions());
+  return layout.place(draft.symbols, gpu.smCount, clusters, regions)
+      .value_or(WorkspaceLayout::Totals())
+      .bytes;
 }
 
 /// The constant as it lies in device memory.

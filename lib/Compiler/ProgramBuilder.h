@@ -19,6 +19,9 @@ BufferMap getBoundary(mlir::func::FuncOp function);
 /// as argument 0, which is enough to lay out the workspace.
 LaunchPlan getPlan(const Draft &draft, BufferMap buffers);
 
+/// The workspace of a run on the plan's card, with dense and aligned tensors.
+int64_t getWorkspaceBytes(const Draft &draft, const LaunchPlan &plan);
+
 /// Refuses a fused function that still has work outside its kernels.
 mlir::LogicalResult checkOnlyKernels(mlir::func::FuncOp function);
 

@@ -217,7 +217,8 @@ static void countCrossing(SectionSummary &summary, Operation *op) {
               getNumCombinedValues(partial.getKind()) == 2 ? 22 : 2;
         if (partial.getKind() == ReduceKind::ExpSum)
           summary.cost += {3, 1};
-        if (partial.getKind() == ReduceKind::Moments)
+        if (partial.getKind() == ReduceKind::Moments ||
+            partial.getKind() == ReduceKind::Gaps)
           summary.cost += {2, 0};
         if (partial.getKind() == ReduceKind::ArgMax)
           summary.cost += {5, 0};

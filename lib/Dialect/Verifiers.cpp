@@ -10,6 +10,8 @@
 #include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Variance.h"
 
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+
 using namespace mlir;
 using namespace gpufuse;
 
@@ -174,7 +176,7 @@ LogicalResult KernelOp::verify() {
 static LogicalResult verifyScalarOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == GpufuseDialect::getDialectNamespace() &&
-      !isa<KernelOp, AssumeEqualOp>(op))
+      !isa<KernelOp, AssumeEqualOp, JoinOp>(op))
     return success();
   auto isScalar = [](Type type) {
     return type.isIntOrIndexOrFloat() && getStorageType(type);
@@ -386,4 +388,28 @@ LogicalResult CombineOp::verify() {
     return emitOpError("needs ")
            << expected << " results for " << getSource().getType();
   return verifyOffset(*this, getOffsetMap());
+}
+
+LogicalResult JoinOp::verify() {
+  constexpr int64_t kAlignment = 256;
+  RankedTensorType whole = getWhole().getType();
+  int64_t count = 0;
+  for (Value piece : getPieces()) {
+    auto type = cast<RankedTensorType>(piece.getType());
+    if (!piece.getDefiningOp<KernelOp>() || !piece.hasOneUse() ||
+        !type.hasStaticShape() ||
+        type.getElementType() != whole.getElementType())
+      return emitOpError("needs each piece to be a static tensor of ")
+             << whole.getElementType() << " that a kernel writes for it alone";
+    if (count * getByteWidth(*getStorageType(type)) % kAlignment)
+      return emitOpError("needs each piece to start at a multiple of ")
+             << kAlignment << " bytes";
+    count += type.getNumElements();
+  }
+  if (count != whole.getNumElements() || count == 0)
+    return emitOpError("has pieces of ") << count << " elements for " << whole;
+  if (!getWhole().hasOneUse() ||
+      !(*getWhole().user_begin())->hasTrait<OpTrait::ReturnLike>())
+    return emitOpError("must be returned, and have no other use");
+  return success();
 }

@@ -4,10 +4,11 @@ gpufuse_add_layer(Fusion
     Graph/BodyTranslator.cpp Graph/Contractions.cpp Graph/Graph.cpp
     Graph/GraphBuilder.cpp Graph/Reductions.cpp Graph/Scalar.cpp
     Graph/ShapeInference.cpp Graph/Simplify.cpp
-    Rewrites/Algebra.cpp Rewrites/CopyOperands.cpp Rewrites/DeferConstantScales.cpp
+    Rewrites/Algebra.cpp Rewrites/CloseOneHotSums.cpp Rewrites/CopyOperands.cpp
+    Rewrites/DeferConstantScales.cpp
     Rewrites/DeferRowScales.cpp Rewrites/Monomials.cpp Rewrites/MoveRowTerms.cpp
     Rewrites/ReduceRowGathers.cpp Rewrites/ShareRightOperands.cpp Rewrites/SplitColumns.cpp
-    Rewrites/SumProducts.cpp Rewrites/UnrollShortSums.cpp
+    Rewrites/SumProducts.cpp Rewrites/UnrollShortSums.cpp Rewrites/WorkInPieces.cpp
     Planning/Alignment.cpp Planning/Evaluator.cpp Planning/ExtremumSearch.cpp
     Planning/GraphPlan.cpp
     Planning/GraphPlanner.cpp Planning/Joiner.cpp Planning/OneValue.cpp

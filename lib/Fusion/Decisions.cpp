@@ -44,8 +44,8 @@ static constexpr SubjectSpelling kSubjects[] = {
     {"passenger of ", "", Option::Apart},
     {"launch of ", "", Option::Apart},
     {"intermediate of ", "", Option::Stored},
-    {"pieces of ", "", Option::Whole}};
-static_assert(std::size(kSubjects) == int(Subject::Pieces) + 1);
+    {"one-hot sum of ", "", Option::Whole}};
+static_assert(std::size(kSubjects) == int(Subject::OneHotSum) + 1);
 
 /// In the order of Option.
 static constexpr StringRef kOptions[] = {
@@ -54,8 +54,8 @@ static constexpr StringRef kOptions[] = {
     "shared",         "split",           "whole",
     "after the GEMM", "before the GEMM", "in order",
     "in parallel",    "copied",          "unrolled",
-    "stored",         "recomputed"};
-static_assert(std::size(kOptions) == int(Option::Recomputed) + 1);
+    "stored",         "recomputed",      "in closed form"};
+static_assert(std::size(kOptions) == int(Option::Closed) + 1);
 
 Answers fusion::parseAnswers(const FusionChoices &choices) {
   Answers answers;

@@ -48,7 +48,7 @@ enum class Subject : uint8_t {
   Launch,
   /// A tensor that a later kernel could compute again from what it loads.
   Intermediate,
-  Pieces,
+  OneHotSum,
 };
 
 enum class Option : uint8_t {
@@ -70,6 +70,7 @@ enum class Option : uint8_t {
   Unrolled,
   Stored,
   Recomputed,
+  Closed,
 };
 
 inline constexpr llvm::StringRef kKeptApart =

@@ -28,9 +28,9 @@ bool isImported(Operation *op) {
     return !givesTensor &&
            isAnyOf(op, {"linalg.index", "linalg.yield", "scf.if", "scf.yield"});
   return isAnyOf(op, {"arith.constant", "func.return", "gpufuse.assume_equal",
-                      "linalg.generic", "tensor.cast", "tensor.collapse_shape",
-                      "tensor.empty", "tensor.expand_shape",
-                      "tensor.extract_slice"});
+                      "gpufuse.join", "linalg.generic", "tensor.cast",
+                      "tensor.collapse_shape", "tensor.empty",
+                      "tensor.expand_shape", "tensor.extract_slice"});
 }
 
 LogicalResult refuseCall(func::CallOp call) {

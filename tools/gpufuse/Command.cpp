@@ -49,6 +49,8 @@ static constexpr Flag kFlags[] = {
     {"numerics", "default|strict", "strict keeps every rounding of the IR"},
     {"tf32", nullptr, "Let f32 GEMMs use one TF32 product"},
     {"fast-accum", nullptr, "Let fp8 GEMMs sum in the tensor cores' precision"},
+    {"max-workspace", "bytes",
+     "Choose a plan that needs no more, such as 512MiB"},
     {"entry", "name", "The function to compile"},
     {"dim", "name=size", "Size a dynamic dimension, such as s0=64 or arg0.0=64",
      /*appliesToPrograms=*/true},

@@ -208,9 +208,8 @@ absl::StatusOr<Measurement> PlanTrials::checkAndTime(const FusedPlan &plan) {
   GPUFUSE_ASSIGN_OR_RETURN(Program program, plan.build());
   auto reference = [&](auto arguments, auto actual,
                        int64_t workLimit) -> absl::StatusOr<std::string> {
-    GPUFUSE_ASSIGN_OR_RETURN(
-        Verdict verdict,
-        source.check(arguments, actual, session.compileOptions, workLimit));
+    GPUFUSE_ASSIGN_OR_RETURN(Verdict verdict,
+                             plan.check(arguments, actual, workLimit));
     return verdict.passed ? "" : verdict.text;
   };
   answers.forgetResults();

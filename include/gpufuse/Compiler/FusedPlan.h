@@ -94,6 +94,13 @@ public:
 
   /// Compiles the plan into a program that serves every size.
   absl::StatusOr<Program> build() const;
+
+  /// As `Source::check`, on arguments that are drawn at random. Those keep none
+  /// of a source's assumptions, so if it makes any, the reference is what the
+  /// plan's kernel ops say.
+  absl::StatusOr<Verdict> check(std::span<const HostTensor> arguments,
+                                std::span<const HostTensor> results,
+                                int64_t workLimit) const;
   /// Compiles one kernel under `config`. The program's signature is static and
   /// the same for every `config`.
   absl::StatusOr<KernelProgram> buildKernel(size_t kernel,

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,10 +56,13 @@ struct CompileOptions {
   /// Receives warnings, such as cache misses, on the calling thread.
   std::function<void(const std::string &)> warn;
 
+  /// The most bytes of workspace that a run at the planned sizes may need.
+  std::optional<int64_t> maxWorkspace;
+
   /// Sets an option from text, under its command-line name with no dashes in
-  /// front: arch, gpu, ordinal, fusion, numerics, tf32, fast-accum, entry, dim,
-  /// config, choice, cache, fail-on-miss, save-temps, cubin-cache or jobs.
-  /// Lists grow.
+  /// front: arch, gpu, ordinal, fusion, numerics, tf32, fast-accum,
+  /// max-workspace, entry, dim, config, choice, cache, fail-on-miss,
+  /// save-temps, cubin-cache or jobs. Lists grow.
   absl::Status set(std::string_view name, std::string_view value);
 
   /// `gpus`, else the GPU present, else the default card of sm_90a.

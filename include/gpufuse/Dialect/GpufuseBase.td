@@ -52,7 +52,8 @@ def Gpufuse_ReduceKind : Gpufuse_Enum<"ReduceKind", "an associative combiner", [
   // These give two values, and occur only in partials.
   I32EnumAttrCase<"ExpSum", 9, "expsum">,
   I32EnumAttrCase<"Moments", 10, "moments">,
-  I32EnumAttrCase<"ArgMax", 11, "argmax">
+  I32EnumAttrCase<"ArgMax", 11, "argmax">,
+  I32EnumAttrCase<"Gaps", 12, "gaps">
 ]>;
 
 def Gpufuse_Span : Gpufuse_Enum<"Span", "the axes that a partial reduces", [

@@ -390,8 +390,8 @@ def Gpufuse_PartialOp : Gpufuse_Op<"partial", [HasParent<"SectionOp">]> {
     | `rows` | `m` | `b * columns + n` |
     | `all` | `b`, `m` and `n` | 0 |
 
-    `expsum`, `moments` and `argmax` span `columns`. With no GEMM, a partial
-    spans `rows`, and the batch is 1.
+    `expsum`, `gaps`, `moments` and `argmax` span `columns`. With no GEMM, a
+    partial spans `rows`, and the batch is 1.
 
     ```mlir
     gpufuse.partial sum %square over columns to 1
@@ -409,12 +409,13 @@ def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
     [Pure, HasParent<"SectionOp">]> {
   let summary = "finishes one slot of an earlier kernel's partials";
   let description = [{
-    Merges the slot's partials in a fixed order. Three kinds give two results,
+    Merges the slot's partials in a fixed order. Four kinds give two results,
     from which a reduction that depends on an earlier one can be finished
     without a second pass over the data:
 
     - `expsum`: a shift `c` and the sum of `exp(x - c)`. The shift is the
       largest `x`, or 0 where that is infinite.
+    - `gaps`: the same `c`, and the sum of `x - c`.
     - `moments`: the mean `c` and the sum of `(x - c)^2`.
     - `argmax`: the largest `x` before the row's first NaN, and the first column
       that has it. The column is unspecified where that `x` is -inf.
@@ -429,6 +430,25 @@ def Gpufuse_CombineOp : Gpufuse_IndexedOp<"combine",
     $source `` custom<Offset>($offset_map) attr-dict `:` qualified(type($source))
     `->` type($outputs)
   }];
+}
+
+def Gpufuse_JoinOp : Gpufuse_Op<"join", [Pure]> {
+  let summary = "one result that several kernels write";
+  let description = [{
+    Lays the elements of its pieces end to end. It runs nothing: each kernel
+    writes its piece where it belongs. So a piece is a kernel's result that has
+    no other use, and every piece but the last fills whole units of 256 bytes.
+    The function returns the whole.
+
+    ```mlir
+    %w = gpufuse.join %0, %1 : tensor<256x64xf16>, tensor<40x64xf16>
+        -> tensor<296x64xf16>
+    ```
+  }];
+
+  let arguments = (ins Variadic<AnyRankedTensor>:$pieces);
+  let results = (outs AnyStaticShapeTensor:$whole);
+  let assemblyFormat = "$pieces attr-dict `:` type($pieces) `->` type($whole)";
 }
 
 def Gpufuse_AssumeEqualOp : Gpufuse_Op<"assume_equal",

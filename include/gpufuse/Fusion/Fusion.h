@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <map>
+#include <optional>
 
 namespace gpufuse {
 
@@ -22,6 +23,13 @@ enum class FusionGoal : uint8_t {
 
 /// The option to take at each decision, by key.
 using FusionChoices = std::map<std::string, std::string>;
+
+/// The size of the pieces in which tensors between GEMMs are made.
+struct PieceLimit {
+  int64_t bytes;
+  /// Whether a piece is some of the rows, and not some of the columns.
+  bool cutsRows = false;
+};
 
 struct FusionOptions {
   FusionGoal goal = FusionGoal::Auto;
@@ -41,6 +49,7 @@ struct FusionOptions {
   bool lists = false;
   /// Lets fp8 GEMMs keep their sums in the tensor cores' precision.
   bool fastAccum = false;
+  std::optional<PieceLimit> pieces;
 };
 
 /// A decision between strategies. Layers of the same kind and sizes share one.

@@ -95,6 +95,27 @@ struct ExpSum {
   static DEVICE Pair finish(State s) { return {getShift(s.largest), s.sum}; }
 };
 
+/// The sum of x less the largest x. No term is positive, so none cancels.
+struct Gaps {
+  struct alignas(16) State {
+    float largest, sum, count, unused;
+  };
+  static DEVICE State identity() { return {-infinity(), 0, 0, 0}; }
+  static DEVICE State merge(State a, State b) {
+    State high = a.largest > b.largest ? a : b;
+    State low = a.largest > b.largest ? b : a;
+    // A state whose largest x is not finite has no x, or no finite sum.
+    float step = fabsf(low.largest) < infinity()
+                     ? low.largest - ExpSum::getShift(high.largest)
+                     : 0;
+    return {maximum(a.largest, b.largest), fmaf(step, low.count, a.sum + b.sum),
+            a.count + b.count, 0};
+  }
+  static DEVICE Pair finish(State s) {
+    return {ExpSum::getShift(s.largest), s.sum};
+  }
+};
+
 /// A mean and the sum of squared distances from it, merged as by Chan, Golub
 /// and LeVeque, so that a large mean cancels nothing.
 struct Moments {

@@ -18,6 +18,16 @@ DEVICE void visitRow(const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
   }
 }
 
+template <typename Tile>
+DEVICE float findLargest(const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                         const Tile &tile, int slot) {
+  float largest = -infinity();
+  visitRow(values, tile, slot, [&](float x, bool exists, int) {
+    accumulate<Max<float>>(largest, x, exists);
+  });
+  return largest;
+}
+
 /// The states of the thread's elements. The second pass costs no memory access,
 /// and saves rescaling at every element.
 template <typename Tile, typename Exp>
@@ -26,15 +36,28 @@ DEVICE void findStates(ExpSum::State (&states)[Tile::kSlots],
                        const Tile &tile, Exp exp) {
 #pragma unroll
   for (int slot = 0; slot < Tile::kSlots; ++slot) {
-    float largest = -infinity(), sum = 0;
-    visitRow(values, tile, slot, [&](float x, bool exists, int) {
-      accumulate<Max<float>>(largest, x, exists);
-    });
+    float largest = findLargest(values, tile, slot), sum = 0;
     float shift = ExpSum::getShift(largest);
     visitRow(values, tile, slot, [&](float x, bool exists, int) {
       sum += exp((exists ? x : -infinity()) - shift);
     });
     states[slot] = {largest, sum};
+  }
+}
+
+template <typename Tile>
+DEVICE void findStates(Gaps::State (&states)[Tile::kSlots],
+                       const float (&values)[Tile::kFragsM][Tile::kFragsN][8],
+                       const Tile &tile) {
+#pragma unroll
+  for (int slot = 0; slot < Tile::kSlots; ++slot) {
+    float largest = findLargest(values, tile, slot), sum = 0, count = 0;
+    float shift = ExpSum::getShift(largest);
+    visitRow(values, tile, slot, [&](float x, bool exists, int) {
+      sum += exists ? x - shift : 0;
+      count += exists;
+    });
+    states[slot] = {largest, sum, count, 0};
   }
 }
 

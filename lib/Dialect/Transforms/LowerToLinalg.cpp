@@ -411,19 +411,19 @@ void KernelLowering::lower(ShuffleOp op) {
       nest.map(tensor::ExtractOp::create(nest.body, input.tensor, indices));
 }
 
-/// The centre and the sum of an `expsum` or of `moments`.
+/// The centre and the sum of an `expsum`, `gaps` or `moments`.
 SmallVector<TensorAccess, 2>
 KernelLowering::lowerCentredSum(PartialOp op, const Domain &kept) {
   Domain domain = without(getDomain(op), {Axis::Depth});
-  bool isExpSum = op.getKind() == ReduceKind::ExpSum;
+  bool isFromPeak = op.getKind() != ReduceKind::Moments;
   TensorAccess first =
-      reduce(isExpSum ? ReduceKind::Max : ReduceKind::Sum, domain, kept,
+      reduce(isFromPeak ? ReduceKind::Max : ReduceKind::Sum, domain, kept,
              [&](Walk &walk) { return evaluate(walk, op.getInput()); });
 
   LoopNest nest(b, kept);
   auto &body = nest.body;
   Value value = nest.read(first);
-  if (isExpSum) {
+  if (isFromPeak) {
     value = arith::SelectOp::create(
         body, math::IsInfOp::create(body, value),
         arith::ConstantOp::create(body, b.getF32FloatAttr(0)), value);
@@ -440,7 +440,9 @@ KernelLowering::lowerCentredSum(PartialOp op, const Domain &kept) {
         Value x = evaluate(walk, op.getInput());
         Value distance =
             arith::SubFOp::create(walk.nest.body, x, walk.nest.read(centre));
-        if (isExpSum)
+        if (op.getKind() == ReduceKind::Gaps)
+          return distance;
+        if (op.getKind() == ReduceKind::ExpSum)
           return math::ExpOp::create(walk.nest.body, distance);
         return arith::MulFOp::create(walk.nest.body, distance, distance);
       })};
@@ -596,6 +598,16 @@ LogicalResult gpufuse::lowerToLinalg(func::FuncOp function) {
         failed(KernelLowering(kernel, tensors).run()))
       return failure();
 
+  for (JoinOp join : llvm::to_vector(function.getOps<JoinOp>())) {
+    TensorBuilder b(join, {});
+    auto pieces = llvm::map_to_vector(join.getPieces(), [&](Value piece) {
+      return b.flatten(tensors.replacements[piece].front());
+    });
+    RankedTensorType type = join.getWhole().getType();
+    join.replaceAllUsesWith(b.reshape(tensor::ConcatOp::create(b, 0, pieces),
+                                      type, Shape(type.getShape())));
+    join.erase();
+  }
   for (KernelOp kernel : llvm::reverse(kernels)) {
     for (Value result : kernel.getResults())
       if (!isa<PartialsType>(result.getType()))

@@ -212,8 +212,17 @@ void fusion::applyPlan(const GraphPlan &plan, const ShapeInference &shapes,
     exports[block.findAncestorOpInBlock(*exported.use->getOwner())].push_back(
         &exported);
   auto connect = [&](Operation *user) {
-    for (const Export *exported : exports.lookup(user))
-      exported->use->set(emitter.getExported(*exported));
+    llvm::SmallMapVector<OpOperand *, SmallVector<Value>, 2> pieces;
+    for (const Export *exported : exports.lookup(user)) {
+      if (Value tensor = emitter.getExported(*exported); exported->isPiece)
+        pieces[exported->use].push_back(tensor);
+      else
+        exported->use->set(tensor);
+    }
+    OpBuilder builder(terminator);
+    for (auto &[use, own] : pieces)
+      use->set(JoinOp::create(builder, use->get().getLoc(),
+                              use->get().getType(), own));
   };
 
   // Notes go by the ops' old order, so all are made before any op moves.

@@ -86,6 +86,11 @@ struct Node {
   bool isView() const {
     return is(Kind::Pointwise) && body->is(Scalar::Kind::Read);
   }
+  /// Whether it is a reduction that adds f32.
+  bool isSum() const {
+    return is(Kind::Reduction) && body->is(Scalar::Kind::Reduce) &&
+           body->getReduceKind() == ReduceKind::Sum && body->type.isF32();
+  }
   /// Calls `visit` on each operand of a contraction, which it may replace, with
   /// the axis of its lines and the domain of its product.
   void forEachOperand(
@@ -106,6 +111,8 @@ inline constexpr unsigned kMaxOffsetDigits = 24;
 struct Export {
   NodeId node;
   OpOperand *use;
+  /// Whether the use gets this and its neighbours in the list, end to end.
+  bool isPiece = false;
 };
 
 /// A promise that the input `given` has the elements of `computed`.
@@ -125,6 +132,13 @@ public:
   NodeId add(Node node);
   NodeId addPointwise(const Scalar *body, Type elementType, Shape shape,
                       Operation *source);
+
+  /// Gives a node's elements another definition.
+  void makePointwise(NodeId id, const Scalar *body) {
+    const Node &old = nodes[id];
+    nodes[id] =
+        nodes[addPointwise(body, old.elementType, old.shape, old.source)];
+  }
 
   /// The type that values of `type` are computed in.
   Type getComputeType(Type type) const;

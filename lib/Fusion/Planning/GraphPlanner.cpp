@@ -377,6 +377,10 @@ void GraphPlanner::run() {
 GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
                            Decisions &decisions) {
   bool fusesGemms = options.goal != FusionGoal::None;
+  if (fusesGemms)
+    closeOneHotSums(graph, decisions);
+  if (options.pieces)
+    workInPieces(graph, *options.pieces, options.symbols);
   if (fusesGemms) {
     moveRowTerms(graph, decisions, *options.gpu);
     unrollShortSums(graph, decisions);

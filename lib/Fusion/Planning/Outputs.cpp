@@ -10,7 +10,8 @@ Outputs::Outputs(const GraphPlan &plan)
     : plan(plan), outputs(plan.kernels.size()) {
   for (const Export &exported : plan.graph.exports)
     if (plan.graph[exported.node].getCount() != 0)
-      store(exported.node, exported.use->get().getType());
+      store(exported.node,
+            exported.isPiece ? nullptr : exported.use->get().getType());
   for (KernelId kernel = plan.kernels.size(); kernel-- > 0;)
     require(kernel);
 }

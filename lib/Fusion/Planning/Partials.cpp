@@ -3,6 +3,7 @@
 #include "Planning/Partials.h"
 
 #include "Planning/ExtremumSearch.h"
+#include "Rewrites/Algebra.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace gpufuse;
@@ -39,8 +40,9 @@ private:
   const Scalar *substitute(const Scalar *value, const Scalar *early,
                            const Scalar *replacement);
   const Scalar *sumExponentials(const Scalar *exponent);
+  bool takes(const Scalar *value, ReduceKind kind, const Scalar *x) const;
   const Scalar *sumSquares(const Scalar *distance);
-  bool picksOneColumn(const Scalar *condition, bool outcome) const;
+  const Scalar *sumGaps(const Scalar *gap);
   const Scalar *sumPicked(const Scalar *condition, bool outcome,
                           const Scalar *value);
   const Scalar *sumOneHot(const Scalar *weight, const Scalar *value);
@@ -121,19 +123,36 @@ const Scalar *PartialBuilder::sumExponentials(const Scalar *exponent) {
                        apply(kExp, {substitute(exponent, x, peak)})});
 }
 
+/// Whether `value` needs that reduction of `x`, which this kernel takes.
+bool PartialBuilder::takes(const Scalar *value, ReduceKind kind,
+                           const Scalar *x) const {
+  bool found = false;
+  forEachScalar(value, [&](const Scalar *scalar) {
+    if (!scalar->is(Kind::Combine) || !isLate(scalar))
+      return;
+    const Partial &partial = partials[scalar->getPartial()];
+    found |= partial.kind == kind && partial.input == x;
+  });
+  return found;
+}
+
+const Scalar *PartialBuilder::sumGaps(const Scalar *gap) {
+  bool isNegated = false;
+  const Scalar *x = findShifted(gap, isNegated);
+  // From any other shift than the maximum, the two terms could cancel.
+  if (!takes(gap, ReduceKind::Max, x))
+    return nullptr;
+  const Scalar *atPeak = substitute(gap, x, combine(ReduceKind::Gaps, x, 0));
+  return apply(isNegated ? kSubF : kAddF, {apply(kMulF, {atPeak, getColumns()}),
+                                           combine(ReduceKind::Gaps, x, 1)});
+}
+
 const Scalar *PartialBuilder::sumSquares(const Scalar *distance) {
   bool isNegated = false;
   const Scalar *x = findShifted(distance, isNegated);
   // A mean loses digits, and can overflow. That is fair only if the program
   // takes one too.
-  bool hasMean = false;
-  forEachScalar(distance, [&](const Scalar *scalar) {
-    if (!scalar->is(Kind::Combine) || !isLate(scalar))
-      return;
-    const Partial &partial = partials[scalar->getPartial()];
-    hasMean |= partial.kind == ReduceKind::Sum && partial.input == x;
-  });
-  if (!hasMean)
+  if (!takes(distance, ReduceKind::Sum, x))
     return nullptr;
   const Scalar *bias =
       substitute(distance, x, combine(ReduceKind::Moments, x, 0));
@@ -142,32 +161,11 @@ const Scalar *PartialBuilder::sumSquares(const Scalar *distance) {
                 apply(kMulF, {apply(kMulF, {bias, bias}), getColumns()})});
 }
 
-/// Whether `condition` has that outcome in at most one column of a row.
-bool PartialBuilder::picksOneColumn(const Scalar *condition,
-                                    bool outcome) const {
-  using enum arith::CmpIPredicate;
-  if (!condition->is(arith::CmpIOp::getOperationName()) || isLate(condition) ||
-      cast<arith::CmpIPredicateAttr>(condition->getPredicate()).getValue() !=
-          (outcome ? eq : ne))
-    return false;
-  const Scalar *index = condition->operands[0], *label = condition->operands[1];
-  if (label->varies.column)
-    std::swap(index, label);
-  auto keepsIndex = [](const Scalar *cast) {
-    return (cast->is("arith.index_cast") || cast->is("arith.extsi")) &&
-           (cast->type.isIndex() || cast->type.getIntOrFloatBitWidth() >= 32);
-  };
-  while (keepsIndex(index))
-    index = index->operands[0];
-  return !label->varies.column && index->is(Kind::Index) &&
-         index->offset.getPart(Axis::Column) ==
-             IndexExpr::get(Axis::Column, domain.column);
-}
-
 /// Computes `value` once, from what the tiles pick of its early parts.
 const Scalar *PartialBuilder::sumPicked(const Scalar *condition, bool outcome,
                                         const Scalar *value) {
-  if (!picksOneColumn(condition, outcome))
+  std::optional<OneHot> oneHot = matchOneHot(condition, domain.column);
+  if (!oneHot || oneHot->outcome != outcome || isLate(condition))
     return nullptr;
   const Scalar *zero = pool.getConstant(0, f32);
   auto pick = [&](const Scalar *early) {
@@ -216,6 +214,8 @@ const Scalar *PartialBuilder::sum(const Scalar *summand) {
   const Scalar *a = summand->operands.front(), *b = summand->operands.back();
   if (summand->is(kNegF))
     return apply(kNegF, {sum(a)});
+  if (summand->is(kAddF) || summand->is(kSubF))
+    return sumGaps(summand);
   if (summand->is(kExp))
     return sumExponentials(a);
   if (summand->is(kSelect) && (b->equals(0) || summand->operands[1]->equals(0)))

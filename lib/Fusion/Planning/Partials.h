@@ -17,6 +17,7 @@ namespace gpufuse::fusion {
 ///
 ///     sum exp(x - s)          =  exp(c - s) * sum exp(x - c)     c = max x
 ///     sum (x - mean x)^2      =  N (c - s)^2 + sum (x - c)^2     c = s
+///     sum (x - max x)         =  N (c - s) + sum (x - c)         c = max x
 ///     sum [n = label] f(x)    =  f(sum [n = label] x)
 ///
 /// In each, nothing is scaled or summed before its shift is subtracted. So they

@@ -2,6 +2,8 @@
 
 #include "Rewrites/Algebra.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace gpufuse;
 using namespace gpufuse::fusion;
 using Kind = Scalar::Kind;
@@ -47,4 +49,28 @@ fusion::matchScaled(const Scalar *value) {
   if (!isModest(constant))
     return std::nullopt;
   return {{a, value->is(kDivF) ? 1 / constant : constant}};
+}
+
+std::optional<OneHot> fusion::matchOneHot(const Scalar *condition,
+                                          Size columns) {
+  using enum arith::CmpIPredicate;
+  if (!condition->is(arith::CmpIOp::getOperationName()))
+    return std::nullopt;
+  auto relation =
+      cast<arith::CmpIPredicateAttr>(condition->getPredicate()).getValue();
+  const Scalar *index = condition->operands[0], *label = condition->operands[1];
+  if (label->varies.column)
+    std::swap(index, label);
+  auto keepsIndex = [](const Scalar *cast) {
+    return (cast->is("arith.index_cast") || cast->is("arith.extsi")) &&
+           (cast->type.isIndex() || cast->type.getIntOrFloatBitWidth() >= 32);
+  };
+  while (keepsIndex(index))
+    index = index->operands[0];
+  if ((relation != eq && relation != ne) || label->varies.column ||
+      !index->is(Kind::Index) ||
+      index->offset.getPart(Axis::Column) !=
+          IndexExpr::get(Axis::Column, columns))
+    return std::nullopt;
+  return OneHot{index, label, relation == eq};
 }

@@ -23,6 +23,14 @@ bool isRoot(const Graph &graph, const Scalar *value);
 std::optional<std::pair<const Scalar *, double>>
 matchScaled(const Scalar *value);
 
+/// A condition that has `outcome` only where `index`, which rises by 1 from one
+/// column to the next, equals `label`, which the row shares.
+struct OneHot {
+  const Scalar *index, *label;
+  bool outcome;
+};
+std::optional<OneHot> matchOneHot(const Scalar *condition, Size columns);
+
 /// Whether `value` is a Read that `Graph::expand` can look through.
 inline bool readsPointwise(const Graph &graph, const Scalar *value) {
   return value->is(Scalar::Kind::Read) &&

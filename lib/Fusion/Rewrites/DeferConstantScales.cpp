@@ -55,7 +55,6 @@ void fusion::deferConstantScales(Graph &graph, Decisions &decisions) {
         graph.read(graph.add(unscaled), unscaled.getOwnOffset());
     const Scalar *body =
         graph.pool.getOp(kMulF, {product, graph.pool.getConstant(scale, f32)});
-    graph[id] = graph[graph.addPointwise(body, graph[id].elementType,
-                                         unscaled.shape, unscaled.source)];
+    graph.makePointwise(id, body);
   }
 }

@@ -140,8 +140,7 @@ void ScaleDeferral::defer(NodeId id, const Factoring &factoring) {
   const Scalar *body = graph.read(graph.add(unscaled), offset);
   for (auto [op, scale] : factoring.scales)
     body = pool.getOp(op, {body, pool.bind(scale, coordinates)});
-  graph[id] = graph[graph.addPointwise(body, graph[id].elementType,
-                                       unscaled.shape, unscaled.source)];
+  graph.makePointwise(id, body);
 }
 
 void ScaleDeferral::visit(NodeId id) {

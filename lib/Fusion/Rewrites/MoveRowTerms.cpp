@@ -310,8 +310,7 @@ void RowTerm::apply() {
   const Node &node = graph[id];
   if (total->is(Kind::Read))
     graph[total->node].elementType = node.elementType;
-  graph[id] = graph[graph.addPointwise(total, node.elementType, node.shape,
-                                       node.source)];
+  graph.makePointwise(id, total);
 }
 
 /// Finds the GEMM, if `computed` is one or adds a bias to one. `holder` has the
@@ -376,9 +375,7 @@ void fusion::moveRowTerms(Graph &graph, Decisions &decisions, const Gpu &gpu) {
   SmallVector<RowTerm, 0> moved;
   for (NodeId id : live) {
     const Node &node = graph[id];
-    if (!node.is(Node::Kind::Reduction) || !node.body->is(Kind::Reduce) ||
-        node.body->getReduceKind() != ReduceKind::Sum ||
-        !node.body->type.isF32())
+    if (!node.isSum())
       continue;
     RowTerm term(graph, algebra, known, id);
     Size columns = node.domain.column;

@@ -34,6 +34,15 @@ void shareRightOperands(Graph &graph, Decisions &decisions);
 /// Writes a sum of a few rows out, so that it can join the ops that read it.
 void unrollShortSums(Graph &graph, Decisions &decisions);
 
+/// Replaces the sum of a row that has one value at a label, and another
+/// everywhere else, with a formula.
+void closeOneHotSums(Graph &graph, Decisions &decisions);
+
+/// Cuts each GEMM operand that is larger than `limit` allows, and that a GEMM
+/// makes, into pieces that are made and used one after the other.
+void workInPieces(Graph &graph, const PieceLimit &limit,
+                  std::span<const int64_t> symbols);
+
 /// Offers to copy the operands that the main loops take slowly: those whose
 /// lines are not aligned, or run across k in a type that cannot be transposed.
 void copyOperands(Graph &graph, Decisions &decisions);

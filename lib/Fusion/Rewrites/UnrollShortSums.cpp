@@ -19,9 +19,7 @@ void fusion::unrollShortSums(Graph &graph, Decisions &decisions) {
   for (NodeId id : graph.getLiveNodes()) {
     const Node &node = graph[id];
     Size terms = node.domain.column;
-    if (!node.is(Node::Kind::Reduction) || !feedsGemm[id] ||
-        !node.body->is(Scalar::Kind::Reduce) || !node.body->type.isF32() ||
-        node.body->getReduceKind() != ReduceKind::Sum || !terms.isStatic() ||
+    if (!node.isSum() || !feedsGemm[id] || !terms.isStatic() ||
         terms.getFactor() > kMaxTerms)
       continue;
     // An epilogue takes its own sums, and neighbours are one vector.
@@ -42,8 +40,6 @@ void fusion::unrollShortSums(Graph &graph, Decisions &decisions) {
           node.body->operands[0], {.row = node.getOwnOffset(), .column = n});
       sum = sum ? graph.pool.getOp(kAddF, {sum, term}) : term;
     }
-    graph[id] =
-        graph[graph.addPointwise(graph.roundResult(sum, node), node.elementType,
-                                 node.shape, node.source)];
+    graph.makePointwise(id, graph.roundResult(sum, node));
   }
 }
