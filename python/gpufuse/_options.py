@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -18,6 +19,8 @@ class Options(TypedDict, total=False):
     numerics: Literal["default", "strict"]
     tf32: bool
     fast_accum: bool
+    #: In bytes, or as text such as "512MiB".
+    max_workspace: int | str
     entry: str
     #: From a symbol ("s0") or a dimension of an argument ("arg1.0") to the size to plan for.
     dim: Mapping[str, int]
@@ -47,6 +50,12 @@ def spell(options: Mapping[str, Any]) -> list[tuple[str, str]]:
             values = [] if value is None else [str(value)]
         pairs += [(name.replace("_", "-"), text) for text in values]
     return pairs
+
+
+def count_bytes(size: int | str) -> int | None:
+    """The value of `max_workspace`. None if it is malformed, which the compiler reports."""
+    match = re.fullmatch(r"(\d+) *(?:B?|([KMG])(?:iB)?)", str(size))
+    return match and int(match[1]) << 10 * " KMG".index(match[2] or " ")
 
 
 def to_flags(options: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,8 @@
 """Where the back end sits in PyTorch's pipeline.
 
 AOTAutograd turns Dynamo's graph into functional ATen graphs, forward and backward. We take our
-regions out of each, just before Inductor would lower it.
+regions out of each, just before Inductor would lower it. Before that, while the two are still one
+joint graph, we choose what the forward pass saves.
 """
 
 from __future__ import annotations
@@ -12,13 +13,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule
 
 from . import _private
+from ._dropout import hash_dropout_masks
 from ._offload import offload
 from ._recompute import ban_recomputation
 from ._report import FallbackWarning
+from ._saving import split_joint_graph
 from ._settings import Settings
+from ._softmax import shift_before_scaling
+
+
+def _prepare(settings: Settings, joint: Graph) -> None:
+    if settings.fuses and not _private.get_option(settings.inductor_options, "fallback_random"):
+        hash_dropout_masks(joint, settings.device_type)
+    ban_recomputation(joint, settings.max_workspace)
 
 
 def _compile_with_inductor(
@@ -28,7 +38,10 @@ def _compile_with_inductor(
         offload(graph, settings, is_backward=kwargs.get("is_backward", False))
         return _private.compile_fx_inner(graph, inputs, **kwargs)
 
-    options = _private.add_joint_pass(settings.inductor_options, ban_recomputation)
+    options = settings.inductor_options
+    options = _private.add_joint_pass(options, shift_before_scaling, is_last=False)
+    options = _private.add_joint_pass(options, functools.partial(_prepare, settings), is_last=True)
+    options = _private.set_partitioner(options, functools.partial(split_joint_graph, settings))
     compiled: Callable[..., Any] = _private.compile_fx(
         module, examples, inner_compile=compile_graph, config_patches=options
     )
@@ -43,8 +56,9 @@ def _compile_without_inductor(
         return _private.make_boxed_func(graph.forward)
 
     def split(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        ban_recomputation(joint.graph)
-        return _private.min_cut_rematerialization_partition(joint, *args, **kwargs)
+        shift_before_scaling(joint.graph)
+        _prepare(settings, joint.graph)
+        return split_joint_graph(settings, joint, *args, **kwargs)
 
     compiled: Callable[..., Any] = _private.aot_autograd(
         fw_compiler=functools.partial(compile_graph, is_backward=False),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -120,6 +121,11 @@ class Builder:
     def _spell_all(self, sizes: Sequence[Size]) -> str:
         return ", ".join(map(self._spell, sizes))
 
+    def _get_size(self, body: Body, size: Size, dtype: torch.dtype = torch.int64) -> Scalar:
+        if size.is_static:
+            return body.constant(size.factor, dtype)
+        return body.from_index(self._spell(size)).to(dtype)
+
     def _empty(self, tensor_type: TensorType) -> Value:
         dynamic = self._spell_all([size for size in tensor_type.shape if not size.is_static])
         return self._emit(f"tensor.empty({dynamic}) : {tensor_type}", tensor_type)
@@ -199,9 +205,7 @@ class Builder:
                     return next(loaded).to(dtype)
                 if not isinstance(operand, Size):
                     return body.constant(operand, dtype)
-                if operand.is_static:
-                    return body.constant(operand.factor, dtype)
-                return body.from_index(self._spell(operand)).to(dtype)
+                return self._get_size(body, operand, dtype)
 
             return compute(*(convert(*operand) for operand in known)).to(result.dtype)
 
@@ -217,10 +221,39 @@ class Builder:
 
     def iota(self, result: TensorType, start: int, step: int) -> Value:
         def compute(output: Scalar) -> Scalar:
-            index = output.body.from_index(output.body.emit("linalg.index 0 : index"))
+            index = output.body.get_place(0)
             return (index * step + start).to(result.dtype)
 
         return self._generic(1, [], (self._empty(result), [0]), compute)
+
+    def compare_place(self, indices: Value, dim: int, shape: Shape) -> Value:
+        """Whether each element's place along `dim` is the index that its line has."""
+
+        def compute(index: Scalar, _: Scalar) -> Scalar:
+            return index.compare("eq", index.body.get_place(dim))
+
+        output = (self._empty(TensorType(shape, torch.bool)), range(len(shape)))
+        inputs = [(indices, _broadcast_indexing(indices.shape, shape))]
+        return self._generic(len(shape), inputs, output, compute)
+
+    def gather(self, source: Value, dim: int, indices: Value) -> Value:
+        """An index that is out of bounds gives NaN."""
+        loops = range(len(indices.shape))
+
+        def compute(index: Scalar, output: Scalar) -> Scalar:
+            body = output.body
+            clamped = index.maximum(0).minimum(self._get_size(body, source.shape[dim]) - 1)
+            places = [body.emit(f"linalg.index {loop} : index") for loop in loops]
+            places[dim] = body.emit(f"arith.index_cast {clamped.name} : i64 to index")
+            text = f"tensor.extract {source.name}[{', '.join(places)}] : {source.type}"
+            element = Scalar(body, body.emit(text), source.dtype)
+            return index.compare("eq", clamped).select(element, element.like(math.nan))
+
+        output = self._empty(TensorType(indices.shape, source.dtype))
+        return self._generic(len(loops), [(indices, loops)], (output, loops), compute)
+
+    def assume_equal(self, given: Value, computed: Value) -> None:
+        self._lines.append(f"gpufuse.assume_equal {given.name}, {computed.name} : {given.type}")
 
     def _fill(self, result: TensorType, value: Number) -> Value:
         element = ELEMENT_NAMES[result.dtype]
@@ -259,7 +292,7 @@ class Builder:
         ]
 
         def compute(x: Scalar, best: Scalar, index: Scalar) -> list[Scalar]:
-            place = x.body.from_index(x.body.emit(f"linalg.index {dim} : index"))
+            place = x.body.get_place(dim)
             wins = beats(x, best)
             return [wins.select(x, best), wins.select(place, index)]
 

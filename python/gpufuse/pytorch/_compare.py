@@ -12,7 +12,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from . import _private
-from ._op import region_op
+from ._op import beside_product_op, region_op
 from ._region import Region
 from ._settings import Settings
 from ._types import SYMBOLIC_DTYPES
@@ -45,6 +45,8 @@ def _interpret(region: Region, *inputs: torch.Tensor) -> list[torch.Tensor]:
             return _example_size(node.meta["val"])
         if type(node.meta["val"]) in SYMBOLIC_DTYPES:
             return 1
+        if node.target is beside_product_op:
+            return evaluate(node.args[0])
         if node not in values:
             args, kwargs = map_arg((node.args, node.kwargs), evaluate)
             values[node] = node.target(*args, **kwargs)

@@ -126,6 +126,5 @@ def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
         for node, role in roles.items()
         if role is Role.COMPUTE and node not in inside
     ]
-    if taken:
-        replace_regions(module, taken)
+    replace_regions(module, taken)
     publish(GraphReport(is_backward, reports, left))

@@ -1,4 +1,4 @@
-"""torch.ops.gpufuse.region, the custom op that runs a compiled region."""
+"""Our custom ops. torch.ops.gpufuse.region runs a compiled region."""
 
 from __future__ import annotations
 
@@ -60,3 +60,11 @@ torch.library.register_fake(
 )
 
 region_op = torch.ops.gpufuse.region.default
+
+# Gives `x`, and tells the region that reads it that `saved` is `lhs @ rhs + bias`. It lasts only
+# from the joint graph until the regions are taken.
+_library.define(
+    "beside_product(Tensor x, Tensor saved, Tensor lhs, Tensor rhs, Tensor? bias) -> Tensor"
+)
+_library.impl("beside_product", lambda x, *_: x.clone(), "CompositeExplicitAutograd")
+beside_product_op = torch.ops.gpufuse.beside_product.default

@@ -112,7 +112,8 @@ def partition(graph: Graph, roles: Roles) -> list[list[Node]]:
     for node in reversed(candidates):
         if node in regions:
             continue
-        users = list(consumers(node, roles))
+        # A region may as well return what is saved for the backward pass.
+        users = [user for user in consumers(node, roles) if user.op != "output"]
         if all(user in regions for user in users) and len({phases[u] for u in users}) == 1:
             phases[node] = phases[users[0]]
             regions.add(node, users)

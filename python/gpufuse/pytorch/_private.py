@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -53,6 +53,10 @@ unset_fake_temporarily = _find("torch._subclasses.fake_tensor:unset_fake_tempora
 
 _CustomGraphPass = _find("torch._inductor.custom_graph_pass:CustomGraphPass")
 _find("torch._inductor.config:joint_custom_post_pass")
+_find("torch._inductor.config:joint_custom_pre_pass")
+_CustomPartitionerFn = _find("torch._inductor.custom_graph_pass:CustomPartitionerFn")
+_find("torch._inductor.config:custom_partitioner_fn")
+_find("torch._inductor.config:fallback_random")
 _HigherOrderOperator = _find("torch._ops:HigherOrderOperator")
 _find("torch.fx.experimental.sym_node:SymNode.expr")
 _find("torch:ops.aten.add_.Tensor._schema.is_mutable")
@@ -78,10 +82,48 @@ def keep_rounding(node: Node) -> None:
         node.meta["low_precision_pointwise_barrier"] = True
 
 
-def add_joint_pass(options: dict[str, Any], run: Callable[[Graph], None]) -> dict[str, Any]:
-    """Inductor's options, with a pass after the user's own, just before it splits the graph."""
-    name = "joint_custom_post_pass"
-    theirs = options.get(name, getattr(inductor_config, name)) or []
+def get_option(options: Mapping[str, Any], name: str) -> Any:
+    """One of Inductor's."""
+    return options.get(name, getattr(inductor_config, name))
+
+
+def is_tangent(node: Node) -> bool:
+    """Whether it is a gradient that a joint graph is given."""
+    return node.op == "placeholder" and "tangents" in str(node.target)
+
+
+def get_random_seed(node: Node) -> Node | None:
+    """The seed, if this is how Inductor draws uniform numbers."""
+    is_random = str(node.target) == "prims.inductor_random.default" and node.args[2] == "rand"
+    return node.args[1] if is_random else None
+
+
+def find_seed_source(seed: Node) -> tuple[Node, int] | None:
+    """The vector of seeds that it is picked from, and its place there."""
+    return seed.args if str(seed.target) == "prims.inductor_lookup_seed.default" else None
+
+
+def set_partitioner(options: dict[str, Any], split: Callable[..., Any]) -> dict[str, Any]:
+    """Inductor's options, with `split` as the partitioner unless the user has one."""
+    name = "custom_partitioner_fn"
+    members = {
+        "__call__": staticmethod(split),
+        "uuid": lambda _: "gpufuse",
+        # Inductor copies its options, and pickles them for the key of a graph that is split already.
+        "__deepcopy__": lambda self, _: self,
+        "__reduce__": lambda _: (str, ("gpufuse",)),
+    }
+    ours = type("Partitioner", (_CustomPartitionerFn,), members)
+    return {**options, name: get_option(options, name) or ours()}
+
+
+def add_joint_pass(
+    options: dict[str, Any], run: Callable[[Graph], None], *, is_last: bool
+) -> dict[str, Any]:
+    """Inductor's options, with a pass after the user's own. It runs before Inductor's passes on
+    the joint graph, or after them."""
+    name = "joint_custom_post_pass" if is_last else "joint_custom_pre_pass"
+    theirs = get_option(options, name) or []
     passes = list(theirs) if isinstance(theirs, (list, tuple)) else [theirs]
 
     def run_all(_: object, graph: Graph) -> None:

@@ -3,7 +3,10 @@
 AOTAutograd saves memory by computing tensors again in the backward pass. Two compilers, or two
 kernels, need not agree on the last bits. That is harmless unless the tensor then meets its own
 maximum or mean from the forward pass: no element equals that maximum, and a softmax does not sum
-to 1. So what such a reduction reads is never computed again.
+to 1. So what such a reduction reads is never computed again, except for a softmax's logits:
+
+- Under a soft cap they are small, and in f32, so their last bits do not matter.
+- If they are larger than `max_workspace`, both passes compute them, and round them alike.
 """
 
 from __future__ import annotations
@@ -13,34 +16,64 @@ from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from . import _private
+from ._fx import (
+    LINEAR_OPS,
+    count_bytes,
+    count_elements,
+    get_packet,
+    is_exact,
+    is_pointwise,
+    search,
+    skip,
+)
+from ._lowering.gemms import ROUNDS
+from ._softmax import get_scale, is_soft_capped, is_softmax_shift
 
 aten = torch.ops.aten
-
 _SHIFTS = (aten.amax, aten.amin, aten.max, aten.min, aten.mean, aten.var_mean, aten.logsumexp)
-_EXACT = (aten.abs, aten.clone, aten.neg, aten._unsafe_view)
+#: Marks the nodes whose policy is one of these.
+PINNED = "gpufuse_pinned"
 
 
-def _get_packet(node: Node) -> object:
-    return getattr(node.target, "overloadpacket", None)
+def _pin(node: Node, policy: CheckpointPolicy) -> None:
+    # A checkpoint computes the reduction again too.
+    if node.op == "call_function" and "recompute" not in node.meta:
+        node.meta["recompute"] = node.meta[PINNED] = policy
 
 
-def _is_exact(node: Node) -> bool:
-    """Whether its value follows from its first operand's with no rounding."""
-    if node.target is _private.convert_element_type:
-        return bool(node.args[1].itemsize > node.args[0].meta["val"].dtype.itemsize)
-    if _get_packet(node) is aten.mul:
-        return node.args[1] in (1, -1)
-    return _get_packet(node) in _EXACT or getattr(node.target, "is_view", False)
+def _recompute_from(source: Node, is_backward: set[Node]) -> None:
+    """Saves nothing of its size that pointwise ops make of it."""
+
+    def follow(node: Node) -> list[Node]:
+        return [
+            user
+            for user in node.users
+            if is_pointwise(user)
+            and user not in is_backward
+            and count_elements(user) == count_elements(source)
+        ]
+
+    for node in search(follow(source), follow):
+        _pin(node, CheckpointPolicy.MUST_RECOMPUTE)
 
 
-def ban_recomputation(joint: Graph) -> None:
+def ban_recomputation(joint: Graph, max_bytes: int | None) -> None:
+    is_backward = set(search(filter(_private.is_tangent, joint.nodes), lambda node: node.users))
     for node in joint.nodes:
-        if _get_packet(node) not in _SHIFTS:
+        if get_packet(node) not in _SHIFTS:
             continue
-        source = node.args[0]
-        while _is_exact(source):
-            source = source.args[0]
-        # A checkpoint computes the reduction again too.
-        if source.op == "call_function" and "recompute" not in source.meta:
-            source.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        source = skip(node.args[0], is_exact)
+        if is_softmax_shift(node) and is_soft_capped(source):
+            source = skip(
+                skip(source.args[0], is_exact).args[0],
+                lambda n: is_exact(n) or get_scale(n) is not None,
+            )
+        holds_logits = is_softmax_shift(node) and get_packet(source) in LINEAR_OPS
+        if holds_logits:
+            _recompute_from(source, is_backward)
+        if holds_logits and max_bytes is not None and count_bytes([source]) > max_bytes:
+            source.meta[ROUNDS] = True
+            _pin(source, CheckpointPolicy.MUST_RECOMPUTE)
+        elif "recompute" not in source.meta:
+            _pin(source, CheckpointPolicy.MUST_SAVE)
             _private.keep_rounding(source)

@@ -5,15 +5,13 @@ from __future__ import annotations
 import graphlib
 import heapq
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.node import map_arg
 
 from . import _private
-from ._op import region_op
+from ._fx import call, is_pointwise, is_view, search
+from ._op import beside_product_op, region_op
 from ._partition import list_predecessors
 from ._region import Region
 from ._types import SYMBOLIC_DTYPES, invert
@@ -21,17 +19,8 @@ from ._types import SYMBOLIC_DTYPES, invert
 aten = torch.ops.aten
 
 
-def _call(graph: Graph, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Node:
-    node = graph.call_function(target, args, kwargs)
-    fake_args, fake_kwargs = map_arg((args, kwargs), lambda operand: operand.meta["val"])
-    node.meta["val"] = target(*fake_args, **fake_kwargs)
-    # Inductor gives a custom op's inputs the strides that these have.
-    node.meta["eager_input_vals"] = (fake_args, fake_kwargs)
-    return node
-
-
 def _permute(graph: Graph, node: Node, order: list[int]) -> Node:
-    return node if order == sorted(order) else _call(graph, aten.permute.default, node, order)
+    return node if order == sorted(order) else call(graph, aten.permute.default, node, order)
 
 
 def _move(graph: Graph, node: Node, device: torch.device) -> Node:
@@ -39,27 +28,44 @@ def _move(graph: Graph, node: Node, device: torch.device) -> Node:
     CUDA graphs. If our op read it, a replay would use the value at the time of capture."""
     value = node.meta["val"]
     if dtype := SYMBOLIC_DTYPES.get(type(value)):
-        return _call(graph, aten.scalar_tensor.default, node, dtype=dtype, device=device)
-    return node if value.device == device else _call(graph, _private.device_put, node, device, True)
+        return call(graph, aten.scalar_tensor.default, node, dtype=dtype, device=device)
+    return node if value.device == device else call(graph, _private.device_put, node, device, True)
 
 
 def _insert_call(graph: Graph, region: Region, key: str) -> dict[Node, Node]:
     """Returns the node that stands for each output."""
     last = region.members[-1]
-    with _private.detect_fake_mode([last.meta["val"]]), graph.inserting_before(last.next):
+    with graph.inserting_before(last.next):
         inputs = [
             _permute(graph, _move(graph, port.node, region.device), port.order)
             for port in region.inputs
         ]
         inputs += [
-            _call(graph, aten.empty.memory_format, [n, 0], dtype=torch.int8, device=region.device)
+            call(graph, aten.empty.memory_format, [n, 0], dtype=torch.int8, device=region.device)
             for n in region.sizes
         ]
-        call = _call(graph, region_op, key, inputs)
+        results = call(graph, region_op, key, inputs)
         return {
-            port.node: _permute(graph, _call(graph, operator.getitem, call, i), invert(port.order))
+            port.node: _permute(
+                graph, call(graph, operator.getitem, results, i), invert(port.order)
+            )
             for i, port in enumerate(region.outputs)
         }
+
+
+def _check_indices(graph: Graph, gather: Node, region: Region) -> None:
+    """A kernel cannot raise an error, so PyTorch tests indices that come from outside."""
+    source, dim, index = gather.args[:3]
+    limit = source.meta["val"].shape[dim]
+    inside = {*region.members}
+    needed = search([index], lambda n: n.all_input_nodes if n in inside or is_view(n) else [])
+    if not isinstance(limit, int) or any(n in inside and not is_pointwise(n) for n in needed):
+        return
+    with graph.inserting_before(gather):
+        ends = call(graph, aten.lt.Scalar, index, 0), call(graph, aten.ge.Scalar, index, limit)
+        is_wrong = call(graph, aten.any.default, call(graph, aten.logical_or.default, *ends))
+        holds = call(graph, aten.logical_not.default, is_wrong)
+        call(graph, aten._assert_async.msg, holds, f"an index is out of bounds for size {limit}")
 
 
 def _sort(graph: Graph) -> None:
@@ -85,9 +91,17 @@ def replace_regions(module: GraphModule, regions: list[tuple[Region, str]]) -> N
     graph = module.graph
     replacements: dict[Node, Node] = {}
     for region, key in regions:
+        for node in region.members:
+            if node.target is aten.gather.default:
+                _check_indices(graph, node, region)
         replacements |= _insert_call(graph, region, key)
+    hints = graph.find_nodes(op="call_function", target=beside_product_op)
+    if not regions and not hints:
+        return
     for old, new in replacements.items():
         old.replace_all_uses_with(new)
+    for hint in hints:
+        hint.replace_all_uses_with(hint.args[0])
     _sort(graph)
     graph.eliminate_dead_code()
     module.recompile()

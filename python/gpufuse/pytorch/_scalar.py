@@ -64,6 +64,9 @@ class Body:
     def from_index(self, name: str) -> Scalar:
         return Scalar(self, self.emit(f"arith.index_cast {name} : index to i64"), torch.int64)
 
+    def get_place(self, loop: int) -> Scalar:
+        return self.from_index(self.emit(f"linalg.index {loop} : index"))
+
 
 @dataclass(frozen=True)
 class Scalar:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import torch
 
-from .._options import Options
+from .._options import Options, count_bytes
 from . import _private
 
 _OWN_OPTIONS = ("simulate", "inductor", "tune", "trials", "compare")
@@ -56,6 +56,18 @@ class Settings:
     def uses_cuda_graphs(self) -> bool:
         default = _private.inductor_config.triton.cudagraphs
         return self.inductor and bool(self.inductor_options.get("triton.cudagraphs", default))
+
+    @property
+    def fuses(self) -> bool:
+        return self.compiler_options.get("fusion") != "none"
+
+    @property
+    def is_strict(self) -> bool:
+        return self.compiler_options.get("numerics") == "strict"
+
+    @property
+    def max_workspace(self) -> int | None:
+        return count_bytes(self.compiler_options.get("max_workspace", ""))
 
     def options_for(self, device: torch.device) -> Options:
         options = self.compiler_options.copy()

@@ -125,6 +125,13 @@ def _divide(
     return arithmetic(b, result, [x, y], modes[rounding_mode])
 
 
+@lowers(Role.COMPUTE, "bitwise_right_shift.Tensor_Scalar")
+def _shift_right(b: Builder, result: TensorType, x: Value, bits: object) -> Value:
+    if not 0 <= static(bits) < 8 * x.dtype.itemsize or x.dtype == torch.bool:
+        raise UnsupportedError("it shifts every bit out")
+    return arithmetic(b, result, [x], lambda x: x.apply("arith.shrsi", static(bits)))
+
+
 @lowers(Role.COMPUTE, "addcmul")
 def _add_product(b: Builder, result: TensorType, *xs: Value, value: Operand = 1) -> Value:
     return arithmetic(b, result, [*xs, value], lambda x, y, z, value: x + value * y * z)

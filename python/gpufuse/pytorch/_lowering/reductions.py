@@ -19,8 +19,8 @@ from .table import Role, lowers
 Dims = Sequence[int] | int | None
 
 
-def _reduced_dims(x: Value, dims: Dims) -> list[int]:
-    if not x.dtype.is_floating_point or not x.shape:
+def _reduced_dims(x: Value, dims: Dims, takes_integers: bool = False) -> list[int]:
+    if not (x.dtype.is_floating_point or takes_integers) or not x.shape:
         raise UnsupportedError("it reduces a scalar or integers")
     dims = [dims] if isinstance(dims, int) else dims
     return sorted(dim % len(x.shape) for dim in dims or range(len(x.shape)))
@@ -37,7 +37,8 @@ def _reduce(
     dtype: object = None,
 ) -> Value:
     x = b.convert(x, TensorType(x.shape, result.dtype))
-    return b.reshape(b.reduce(x, _reduced_dims(x, dim), identity, combine), result.shape)
+    dims = _reduced_dims(x, dim, combine is operator.add and x.dtype == torch.int64)
+    return b.reshape(b.reduce(x, dims, identity, combine), result.shape)
 
 
 _sum = functools.partial(_reduce, 0.0, operator.add)

@@ -1,0 +1,249 @@
+"""Chooses what the forward pass saves for the backward pass.
+
+PyTorch's partitioner saves every GEMM's operand, which a fused forward pass would never have
+written: a norm's scale moves into the GEMM after it. So we save the norm's input and statistics,
+and an activation's input, and a backward epilogue writes the operand again. With the bytes that
+this frees, we also save the results of the GEMMs after a norm, from which the compiler gets the
+norm's gradient without a pass over its rows.
+
+We only set the partitioner's tags. Those of the user stay, as does the memory budget, and a plan
+that would save more than the partitioner's own is dropped.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
+
+from . import _private
+from ._fx import (
+    LINEAR_OPS,
+    call,
+    count_bytes,
+    count_elements,
+    get_packet,
+    is_exact,
+    is_pointwise,
+    is_tensor,
+    is_view,
+    search,
+    skip,
+)
+from ._lowering import Role
+from ._op import beside_product_op
+from ._recompute import PINNED
+from ._region import classify
+from ._settings import Settings
+
+aten = torch.ops.aten
+_STATISTICS = (aten.mean, aten.sum, aten.var_mean, aten.var)
+_STEPS = (aten.ceil, aten.floor, aten.fmod, aten.remainder, aten.round, aten.sign, aten.trunc)
+_WIDE_TYPES = (torch.bfloat16, torch.float32)
+#: An epilogue takes the sums of a row that is no wider.
+_TILE_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class _Operand:
+    """The left operand of some forward GEMMs, and how it is computed."""
+
+    gemms: list[Node]
+    #: The pointwise nodes that lead to it, and what those read.
+    chain: list[Node]
+    sources: list[Node]
+
+
+def _get_statistic(node: Node) -> Node | None:
+    """The reduction, if the node is the result of one that a norm takes."""
+    node = node.args[0] if node.target is operator.getitem else node
+    return node if get_packet(node) in _STATISTICS else None
+
+
+def _is_square(node: Node) -> bool:
+    packet = get_packet(node)
+    return (packet is aten.pow and node.args[1] == 2) or (
+        packet is aten.mul and node.args[0] is node.args[1]
+    )
+
+
+def _is_step(node: Node) -> bool:
+    """Whether it may jump if the last bits of its operand change."""
+    dtype = node.meta["val"].dtype
+    is_coarse = not dtype.is_floating_point or dtype.itemsize == 1
+    return (is_coarse or get_packet(node) in _STEPS) and any(
+        is_tensor(operand) and operand.meta["val"].is_floating_point()
+        for operand in node.all_input_nodes
+    )
+
+
+class _JointGraph:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self._graph = graph
+        self._roles, _ = classify(graph, settings.device_type)
+        tangents = filter(_private.is_tangent, graph.nodes)
+        self._backward = set(search(tangents, lambda node: node.users))
+        self._norm_inputs = {
+            skip(statistic.args[0], lambda node: is_exact(node) or _is_square(node))
+            for node in graph.nodes
+            if node not in self._backward and (statistic := _get_statistic(node))
+        }
+
+    def _is_cheap(self, node: Node) -> bool:
+        """Whether an epilogue can compute it, and nothing says that it must be saved."""
+        role = self._roles.get(node)
+        return (
+            (role is Role.FREE or (role is Role.COMPUTE and is_pointwise(node)))
+            and not _get_statistic(node)
+            and node not in self._norm_inputs
+            and node.meta.get("recompute") is not CheckpointPolicy.MUST_SAVE
+        )
+
+    def _follow(self, node: Node) -> list[Node]:
+        return [user for user in node.users if user not in self._backward and self._is_cheap(user)]
+
+    def _is_needed(self, source: Node, operand: Node) -> bool:
+        """Whether the backward pass needs it, or something made of it, besides the operand."""
+        made = search([source], lambda n: [u for u in self._follow(n) if u is not operand])
+        return any(user in self._backward for node in made for user in node.users)
+
+    def find_operands(self) -> Iterator[_Operand]:
+        """Those that follow from tensors that are saved anyway."""
+        readers: dict[Node, list[Node]] = {}
+        for node in self._graph.nodes:
+            is_ours = self._roles.get(node) is Role.GEMM and node not in self._backward
+            if is_ours and get_packet(node) in LINEAR_OPS:
+                readers.setdefault(skip(node.args[-2], is_view), []).append(node)
+
+        for operand, gemms in readers.items():
+            found = search([operand], lambda n: n.all_input_nodes if self._is_cheap(n) else [])
+            chain = [node for node in found if self._is_cheap(node)]
+            sources = [node for node in found if is_tensor(node) and not self._is_cheap(node)]
+            steps = [node for node in chain if is_tensor(node) and _is_step(node)]
+            size = count_elements(operand)
+            if (
+                chain
+                and all(skip(x, is_exact) in sources for n in steps for x in n.all_input_nodes)
+                and all(
+                    count_elements(source).divide(size) is None or self._is_needed(source, operand)
+                    for source in sources
+                )
+            ):
+                yield _Operand(gemms, chain, sources)
+
+    def recompute(self, operand: _Operand) -> None:
+        def tag(node: Node, policy: CheckpointPolicy) -> None:
+            if node.op == "call_function":
+                node.meta.setdefault("recompute", policy)
+
+        # A backward pass may have its own casts of the statistics.
+        casts = [
+            user
+            for node in (*operand.chain, *operand.sources)
+            for user in node.users
+            if user.target is _private.convert_element_type and self._is_cheap(user)
+        ]
+        for node in operand.chain + [cast for cast in casts if cast not in self._backward]:
+            tag(node, CheckpointPolicy.MUST_RECOMPUTE)
+        for node in operand.sources:
+            tag(node, CheckpointPolicy.MUST_SAVE)
+
+    def _find_gradient(self, gemm: Node) -> Node | None:
+        """The backward GEMM with the same weight, transposed."""
+        weight = gemm.args[-1].meta["val"]
+        views = search([skip(gemm.args[-1], is_view)], lambda node: filter(is_view, node.users))
+        twins = [
+            user
+            for view in views
+            for user in view.users
+            if user in self._backward
+            and user.target is aten.mm.default
+            and user.args[1] is view
+            and view.meta["val"].stride() == weight.stride()[::-1]
+        ]
+        return twins[0] if len(twins) == 1 else None
+
+    def _is_worth_saving(self, gemm: Node) -> bool:
+        """It is not if it is only a term of a sum, as in LoRA, or is too large."""
+        users = {
+            user
+            for view in search([gemm], lambda n: filter(is_view, n.users))
+            for user in view.users
+        }
+        is_term = any(
+            get_packet(user) is aten.add
+            and user not in self._backward
+            and all(count_elements(x) == count_elements(gemm) for x in user.all_input_nodes)
+            for user in users
+        )
+        return (
+            not is_term
+            and not gemm.kwargs
+            and gemm.meta.get(PINNED) is not CheckpointPolicy.MUST_RECOMPUTE
+        )
+
+    def name_products(self, operand: _Operand) -> list[Node]:
+        """Tells the gradients of a wide norm's GEMMs what those gave. Returns the new nodes."""
+        value = operand.gemms[0].args[-2].meta["val"]
+        gradients = [self._find_gradient(gemm) for gemm in operand.gemms]
+        if (
+            not any(map(_get_statistic, operand.sources))
+            or value.dtype not in _WIDE_TYPES
+            or _private.size_hint(value.shape[1], fallback=0) <= _TILE_COLUMNS
+            or not all(map(self._is_worth_saving, operand.gemms))
+        ):
+            return []
+        hints = []
+        for gemm, gradient in zip(operand.gemms, gradients, strict=True):
+            if gradient is None:
+                continue
+            *bias, lhs, rhs = gemm.args
+            with self._graph.inserting_before(gradient):
+                arguments = gradient.args[0], gemm, lhs, rhs, bias[0] if bias else None
+                hints.append(call(self._graph, beside_product_op, *arguments))
+            gradient.update_arg(0, hints[-1])
+        return hints
+
+
+def _count_saved_bytes(forward: GraphModule, backward: GraphModule) -> int:
+    """Inputs cost nothing, and views of one tensor count once."""
+    saved = {node.name for node in backward.graph.find_nodes(op="placeholder")}
+    roots = {
+        skip(node, is_view)
+        for node in forward.graph.output_node().all_input_nodes
+        if node.name in saved
+    }
+    return count_bytes(node for node in roots if node.op != "placeholder")
+
+
+def split_joint_graph(
+    settings: Settings, joint: GraphModule, *args: Any, **kwargs: Any
+) -> tuple[GraphModule, GraphModule]:
+    def split() -> tuple[GraphModule, GraphModule]:
+        joint.recompile()
+        passes: tuple[GraphModule, GraphModule]
+        passes = _private.min_cut_rematerialization_partition(joint, *args, **kwargs)
+        return passes
+
+    # The partitioner also merges equal nodes of the joint graph.
+    plain = split()
+    view = _JointGraph(joint.graph, settings)
+    operands = list(view.find_operands()) if settings.fuses else []
+    if not operands:
+        return plain
+    budget = _count_saved_bytes(*plain)
+
+    for operand in operands:
+        view.recompute(operand)
+    if not settings.is_strict and [hint for x in operands for hint in view.name_products(x)]:
+        if _count_saved_bytes(*(passes := split())) <= budget:
+            return passes
+        for hint in joint.graph.find_nodes(op="call_function", target=beside_product_op):
+            hint.replace_all_uses_with(hint.args[0])
+    passes = split()
+    return passes if _count_saved_bytes(*passes) <= budget else plain
