@@ -130,7 +130,7 @@ def list_programs() -> dict[str, tuple[str, list[str]]]:
     """The text and options of each."""
     programs = {
         f"{path.stem} {arch}": (path.read_text(), ["--arch", arch])
-        for path in sorted((ROOT / "benchmarks/workloads").glob("*.mlir"))
+        for path in sorted((ROOT / "benchmarks/workloads").rglob("*.mlir"))
         for arch in ("sm_90a", "sm_80")
     }
     for family in FAMILIES:

@@ -42,6 +42,6 @@ def main(argv: list[str]) -> int:
     if options.folder:
         published = read_published(options.folder / f"shape_cublas_{options.gpu}_bf16.csv")
     header = ["Workload", "Fused, us", "Unfused", "Bare GEMMs", "cuBLAS, published"]
-    sources = sorted((ROOT / "benchmarks/workloads").glob("*.mlir"))
+    sources = sorted((ROOT / "benchmarks/workloads").rglob("*.mlir"))
     print(format_table(header, [format_row(path, options.gpu, published) for path in sources]))
     return 0

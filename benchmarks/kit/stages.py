@@ -90,7 +90,7 @@ def _check_jobs(settings: Settings, families: Sequence[Family]) -> Iterator[Job]
             _check_workload, settings, instantiate(workload, settings.toy), workload.name
         )
         yield Job(f"check/workload/{workload.name}", 120, work)
-    for case in sorted(CASES.glob("*.mlir")):
+    for case in sorted(CASES.rglob("*.mlir")):
         sizes = ("--dim", "s0=77") if "tensor<?" in case.read_text() else ()
         work = partial(_check_file, settings, case, *sizes, "--fusion", "max")
         yield Job(f"check/case/{case.stem}", 60, work)

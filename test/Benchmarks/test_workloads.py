@@ -9,7 +9,11 @@ from utils.harness.paths import GPUFUSE, WORKLOADS
 from utils.harness.runtime import explain
 from utils.harness.sass import disassemble
 
-MAX_LAUNCHES = json.loads((WORKLOADS / "max_launches.json").read_text())
+MAX_LAUNCHES = {
+    str(path.parent.relative_to(WORKLOADS) / name): limit
+    for path in sorted(WORKLOADS.rglob("max_launches.json"))
+    for name, limit in json.loads(path.read_text()).items()
+}
 
 
 @pytest.mark.parametrize("name", MAX_LAUNCHES)
@@ -32,3 +36,11 @@ def test_compiles_to_hopper_kernels_with_no_spill(name, tmp_path):
     assert "UTMALDG" in opcodes
     assert opcodes & {"HGMMA", "QGMMA"}
     assert not opcodes & {"LDL", "STL"}
+
+
+def test_the_head_of_a_language_model_fits_a_gibibyte():
+    source = WORKLOADS / "training/lm_head_step.mlir"
+    free = explain(source, "--gpu=h100")
+    bound = explain(source, "--gpu=h100", "--max-workspace=1GiB")
+    assert bound["workspace_bytes"] <= 1 << 30 < free["workspace_bytes"]
+    assert bound["modelled_us"] <= 1.4 * free["modelled_us"]

@@ -22,7 +22,8 @@ def test_in_place_and_copied(name, arch):
     program = AWKWARD[name]
     m, _, k = program.size
     decision = f"operand layout of M {m * max(program.batch, 1)} and K {k}"
-    (alone,) = run(program.mlir(), None, "--arch", arch, "--config=tile_m=64,tile_n=128").launches
+    in_place = "--config=tile_m=64,tile_n=128", f"--choice={decision}=in place"
+    (alone,) = run(program.mlir(), None, "--arch", arch, *in_place).launches
     assert "multistage" in alone["config"]
     *copies, gemm = run(
         program.mlir(), None, "--arch", arch, f"--choice={decision}=copied"

@@ -224,3 +224,52 @@ def test_gathers_take_whole_vectors_where_they_can(width):
     np.testing.assert_array_equal(done.results[0], table[rows])
     if width == 512:
         assert done.launches[0]["simulated"]["global_loads"]["sector_efficiency"] > 0.9
+
+
+SECTIONS = """
+    func.func @main(%arg0: tensor<203x72xf32>, %arg1: tensor<9x520xf32>)
+        -> (tensor<203xf32>, tensor<9xf32>, tensor<72xf32>) {
+      %a, %b, %p = gpufuse.kernel "rows" batch 1 rows 203
+          ins(%x = %arg0 : tensor<203x72xf32>, %y = %arg1 : tensor<9x520xf32>)
+          -> (tensor<203xf32>, tensor<9xf32>, !gpufuse.partials<sum>) {
+        gpufuse.section columns 72 {
+          %0 = gpufuse.load %x[m * 72 + n] : tensor<203x72xf32>
+          %1 = gpufuse.reduce max %0 : f32
+          gpufuse.store %1 to 0[m] : f32
+          %2 = arith.subf %0, %1 : f32
+          gpufuse.partial sum %2 over rows to 2
+        }
+        gpufuse.section rows 9 columns 520 {
+          %0 = gpufuse.load %y[m * 520 + n] : tensor<9x520xf32>
+          %1 = gpufuse.reduce min %0 : f32
+          gpufuse.store %1 to 1[m] : f32
+        }
+      }
+      %c = gpufuse.kernel "finish" batch 1 rows 1 ins(%q = %p : !gpufuse.partials<sum>)
+          -> (tensor<72xf32>) {
+        gpufuse.section columns 72 {
+          %0 = gpufuse.combine %q[n] : !gpufuse.partials<sum> -> f32
+          gpufuse.store %0 to 0[n] : f32
+        }
+      }
+      return %a, %b, %c : tensor<203xf32>, tensor<9xf32>, tensor<72xf32>
+    }"""
+
+
+@pytest.mark.parametrize(
+    "knobs",
+    [
+        "pdl=1",
+        "tile_m=8,tile_n=128,warps=4,raster=4,split_k=1",
+        "tile_m=1,tile_n=128,warps=4,raster=16,split_k=1",
+        "tile_m=4,tile_n=32,warps=2,raster=1,split_k=1",
+        "tile_m=2,tile_n=16,warps=1,raster=1,split_k=3",
+    ],
+)
+def test_sections_share_a_launch_and_leave_column_partials(knobs):
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=shape).astype(np.float32) for shape in ((203, 72), (9, 520)))
+    done = run(SECTIONS, [x, y], "--config", f"rows:schedule=rows,{knobs}")
+    np.testing.assert_array_equal(done.results[0], x.max(1))
+    np.testing.assert_array_equal(done.results[1], y.min(1))
+    np.testing.assert_allclose(done.results[2], (x - x.max(1, keepdims=True)).sum(0), rtol=1e-5)

@@ -54,7 +54,7 @@ func.func @stray_op(%arg0: tensor<8x8xf32>) {
 // -----
 
 func.func @no_section(%arg0: tensor<8x8xf32>) {
-  // expected-error @+1 {{needs one section}}
+  // expected-error @+1 {{needs a section}}
   %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
     gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
   }
@@ -508,8 +508,8 @@ func.func @partial_without_gemm(%arg0: tensor<8x8xf32>) {
   %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (!gpufuse.partials<sum>) {
     gpufuse.section columns 8 {
       %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
-      // expected-error @+1 {{must follow a GEMM}}
-      gpufuse.partial sum %v over rows to 0
+      // expected-error @+1 {{must follow a GEMM, or span the rows}}
+      gpufuse.partial sum %v over columns to 0
     }
   }
   return
@@ -554,4 +554,73 @@ func.func @combine_results(%arg0: tensor<8x8xf32>, %arg1: !gpufuse.partials<exps
     }
   }
   return
+}
+
+// -----
+
+func.func @sum_is_used(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %a = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      %c = arith.negf %a : f32
+      // expected-error @+1 {{must be the only use of an accumulator}}
+      %b = gpufuse.add_product %a, %x[m * 8 + k], %x[n * 8 + k] depth 8 : tensor<8x8xf32>, tensor<8x8xf32>
+      gpufuse.store %b to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @two_accumulators(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %a = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      %c = gpufuse.dot %x[k * 8 + n] : tensor<8x8xf32>
+      // expected-error @+1 {{needs a kernel with one accumulator}}
+      %b = gpufuse.add_product %a, %x[m * 8 + k], %x[n * 8 + k] depth 8 : tensor<8x8xf32>, tensor<8x8xf32>
+      gpufuse.store %b to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @product_out_of_bounds(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    gpufuse.section columns 8 {
+      %a = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      // expected-error @+1 {{reaches offset 64}}
+      %b = gpufuse.add_product %a, %x[m * 8 + k], %x[n * 8 + k] depth 9 : tensor<8x8xf32>, tensor<8x8xf32>
+      gpufuse.store %b to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @own_rows_after_gemm(%arg0: tensor<8x8xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
+    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32>
+    // expected-error @+1 {{may have rows of its own only}}
+    gpufuse.section rows 4 columns 8 {
+      %a = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
+      gpufuse.store %a to 0[m * 8 + n] : f32
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @join_of_an_argument(%arg0: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  // expected-error @+1 {{that a kernel writes for it alone}}
+  %0 = gpufuse.join %arg0 : tensor<8x8xf32> -> tensor<8x8xf32>
+  return %0 : tensor<8x8xf32>
 }

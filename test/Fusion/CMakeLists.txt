@@ -1,1 +1,2 @@
 gpufuse_add_pytest(FusionLayers test_layers.py)
+gpufuse_add_pytest(TrainingSteps test_training.py)

@@ -1,7 +1,9 @@
 gpufuse_add_pytest(PythonPackage test_api.py test_jax.py test_cluster.py)
 gpufuse_add_pytest(PyTorchBackend test_pytorch.py test_pytorch_ops.py)
+gpufuse_add_pytest(PyTorchTraining test_training.py)
 gpufuse_add_pytest(Numerics test_numerics.py)
 
 set(GPUFUSE_TEST_PYTHON "${GPUFUSE_NEWEST_PYTHON}")
 gpufuse_add_pytest(NewestFrameworks
   test_jax.py test_numerics.py test_pytorch.py test_pytorch_ops.py)
+gpufuse_add_pytest(NewestTraining test_training.py)

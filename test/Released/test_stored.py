@@ -15,6 +15,7 @@ from utils.harness.runtime import explain, gpufuse
 INPUTS = Path(__file__).with_name("Inputs")
 ENTRIES = json.loads((INPUTS / "cache.json").read_text())["entries"]
 TUNED = [*sorted(CASES.glob("*.mlir")), INPUTS / "decisions.mlir"]
+NEWER_DECISIONS = ("operand layout", "passenger")
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_every_entry_is_a_hit(source, cache):
     assert {launch["config"] for launch in plan["launches"]} <= stored
     # Each decision of that release is asked, and answered, in the words that the cache holds.
     answers = {part for choice in stored for part in choice.split("; ")}
-    asked = [each for each in plan["choices"] if not each["decision"].startswith("operand layout")]
+    asked = [each for each in plan["choices"] if not each["decision"].startswith(NEWER_DECISIONS)]
     assert {f"{choice['decision']} -> {choice['taken']}" for choice in asked} <= answers
 
 

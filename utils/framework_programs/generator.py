@@ -9,6 +9,15 @@ import numpy as np
 
 Array = np.ndarray[Any, Any]
 
+#: Each is the first GEMM.
+STARTS = (
+    "x @ w",
+    "x @ w",
+    "x @ w",
+    "x @ w + 2 * ((x @ w[:, :8]) @ w[:8])",
+    "(narrow(wide(x) / xp.sqrt(xp.mean(wide(x) ** 2, **row) + 1e-6)) * w[:, 0]) @ w + bias",
+    "narrow(standardize(wide(x)) * wide(w[:, 0]) + wide(w[:, 1])) @ w",
+)
 #: Each makes a matrix from `y` and from an earlier one, `z`. `xp` is torch or jax.numpy, and
 #: `Framework` gives the other functions.
 STEPS = (
@@ -84,7 +93,7 @@ class Program:
 
 
 def _write(choices: random.Random, width: int) -> str:
-    lines = [f"half = {width // 2}", "z = y = x @ w"]
+    lines = [f"half = {width // 2}", f"z = y = {choices.choice(STARTS)}"]
     results: list[str] = []
     steps = choices.randint(0, 3)
     for step in range(steps + 1):
@@ -102,7 +111,7 @@ def generate(seed: int) -> Program:
     dtype = choices.choice(("bfloat16", "bfloat16", "float16", "float32"))
     rows, depth, width = (
         choices.choice((3, 12, 70)),
-        choices.choice((16, 48)),
+        choices.choice((16, 48, 272)),
         choices.choice(WIDTHS),
     )
     kinds: dict[str, Callable[[Array], Array]] = {

@@ -36,6 +36,7 @@ BINARY = (
     "x0 x1 maximumf",
     "x0 x1 absf 1 addf divf",
 )
+SUMS = ("x0 x1 addf", "x0 x1 addf", "x0 x1 subf", "x0 x1 2 mulf addf", "x1 x0 3 divf subf")
 SILU_GATE = "x0 x0 negf exp 1 addf divf x1 mulf"
 
 
@@ -45,6 +46,8 @@ class Generator:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.graph = Graph()
+        #: Results besides the values that steps return.
+        self.extras: list[int] = []
         self.dtype = self.random.choice(("bf16", "bf16", "f16", "f16", "f32"))
 
     def chance(self, probability: float) -> bool:
@@ -171,6 +174,30 @@ class Generator:
             operands = [x, self.permute(y, (0, 2, 1))]
             return self.add("contract", operands, (*shape[:2], shape[1]), text="batch_matmul")
         return x
+
+    def sum_of_products(self, x: int) -> int:
+        """As in LoRA, or the gradient of an input that several layers read."""
+        width = self.width()
+        total = self.project(x, width)
+        for _ in range(self.random.randint(1, 3)):
+            source = self.linear(x) if self.chance(0.4) else self.find_peer(x)
+            if self.chance(0.3):
+                source = self.map("x0 3 mulf", source)
+            term = self.convert(self.project(source, width), self.graph.nodes[total].dtype)
+            total = self.zip(self.random.choice(SUMS), total, term)
+        return total
+
+    def weight_gradients(self, x: int) -> int:
+        """Two products with one right operand, and a sum down the columns."""
+        x = self.convert(x, self.dtype)
+        if len(self.shape(x)) != 2:
+            return x
+        rows, width = self.shape(x)
+        for _ in range(2):
+            left = self.unary(self.argument(x, rows, self.width()))
+            shape = self.shape(left)[1], width
+            self.extras.append(self.add("contract", [left, x], shape, (2, 0), (2, 1)))
+        return self.reduce_to(left, "addf", [1])
 
     def gate(self, x: int) -> int:
         width = self.width()
@@ -324,6 +351,8 @@ class Generator:
         weights: dict[Callable[[int], int], float] = {
             self.linear: 5,
             self.product: 1,
+            self.sum_of_products: 2,
+            self.weight_gradients: 1,
             self.gate: 1,
             self.unary: 3,
             self.binary: 3,
@@ -352,6 +381,7 @@ class Generator:
                 values.append(y)
         used = {i for node in self.graph.nodes for i in node.inputs}
         self.graph.results = [x for x in values if x not in used or self.chance(0.08)]
+        self.graph.results += self.extras
         self.graph.non_finite = self.chance(0.1)
         # The others would overflow f16 as the program is written.
         extremes = () if self.dtype == "f16" else ("large", "masked")

@@ -2,8 +2,8 @@
 
 A node's *phase* counts the foreign ops, such as attention, on the longest path to it. No path
 between two nodes of one phase crosses a foreign op, so merging them cannot make a cycle. A region
-is a connected set of nodes in one phase: GEMMs, all that follows from them, and whatever is
-computed only for them. Regions are as large as possible, because the compiler knows better than
+is a connected set of nodes in one phase: GEMMs, all that follows from them, whatever is
+computed only for them, and what else is made of that only to be returned. Regions are as large as possible, because the compiler knows better than
 this pass where kernels should end.
 """
 
@@ -109,14 +109,34 @@ def partition(graph: Graph, roles: Roles) -> list[list[Node]]:
         if neighbours or roles[node] is Role.GEMM:
             regions.add(node, neighbours)
 
+    # Such nodes lead only to results of the graph, as the gradient of a gain does.
+    loose: set[Node] = set()
     for node in reversed(candidates):
-        if node in regions:
-            continue
-        # A region may as well return what is saved for the backward pass.
-        users = [user for user in consumers(node, roles) if user.op != "output"]
-        if all(user in regions for user in users) and len({phases[u] for u in users}) == 1:
-            phases[node] = phases[users[0]]
-            regions.add(node, users)
+        if node not in regions and all(
+            u.op == "output" or u in loose for u in consumers(node, roles)
+        ):
+            loose.add(node)
+
+    def take_producers() -> None:
+        for node in reversed(candidates):
+            users = [
+                u
+                for u in consumers(node, roles)
+                if u in regions or not (u.op == "output" or u in loose)
+            ]
+            is_private = node not in regions and all(user in regions for user in users)
+            if is_private and len({phases[user] for user in users}) == 1:
+                phases[node] = phases[users[0]]
+                regions.add(node, users)
+
+    take_producers()
+    for node in filter(loose.__contains__, candidates):
+        sources = list(producers(node, roles))
+        phases[node] = max([phases[node], *(phases[source] for source in sources)])
+        neighbours = [s for s in sources if s in regions and phases[s] == phases[node]]
+        if neighbours:
+            regions.add(node, neighbours)
+    take_producers()
 
     members: dict[Node, list[Node]] = {}
     for node in candidates:

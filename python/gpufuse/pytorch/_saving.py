@@ -44,6 +44,7 @@ from ._settings import Settings
 aten = torch.ops.aten
 _STATISTICS = (aten.mean, aten.sum, aten.var_mean, aten.var)
 _STEPS = (aten.ceil, aten.floor, aten.fmod, aten.remainder, aten.round, aten.sign, aten.trunc)
+_APPROXIMATED = (aten.div, aten.erf, aten.exp, aten.log1p, aten.sigmoid, aten.tanh)
 _WIDE_TYPES = (torch.bfloat16, torch.float32)
 #: An epilogue takes the sums of a row that is no wider.
 _TILE_COLUMNS = 256
@@ -153,6 +154,42 @@ class _JointGraph:
         for node in operand.sources:
             tag(node, CheckpointPolicy.MUST_SAVE)
 
+    def isolate(self, operand: _Operand) -> None:
+        """Gives the backward GEMMs a copy of the chain that shares nothing with the gradient's.
+
+        How a function is approximated depends on all its uses. The copy has the uses that the
+        forward pass has, and so gives the same bits.
+        """
+        last = operand.chain[0]
+        size = count_elements(last)
+        if not any(
+            get_packet(n) in _APPROXIMATED and count_elements(n) == size for n in operand.chain
+        ):
+            return
+        views = search([last], lambda node: filter(is_view, node.users))
+        gemms = [
+            u for v in views for u in v.users if u in self._backward and get_packet(u) in LINEAR_OPS
+        ]
+        copies: dict[Node, Node] = {}
+
+        def copy(node: Node) -> Node:
+            if node in copies or not is_tensor(node) or count_elements(node).divide(size) is None:
+                return copies.get(node, node)
+            if node in operand.chain or node in views:
+                copies[node] = self._graph.node_copy(node, copy)
+            elif node.meta["val"].is_floating_point():
+                # The same value, under another name.
+                copies[node] = call(self._graph, aten.copysign.Tensor, node, node)
+            else:
+                return node
+            copies[node].meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
+            return copies[node]
+
+        for gemm in sorted(gemms):
+            with self._graph.inserting_before(gemm):
+                for view in filter(views.__contains__, gemm.all_input_nodes):
+                    gemm.replace_input_with(view, copy(view))
+
     def _find_gradient(self, gemm: Node) -> Node | None:
         """The backward GEMM with the same weight, transposed."""
         weight = gemm.args[-1].meta["val"]
@@ -240,6 +277,7 @@ def split_joint_graph(
 
     for operand in operands:
         view.recompute(operand)
+        view.isolate(operand)
     if not settings.is_strict and [hint for x in operands for hint in view.name_products(x)]:
         if _count_saved_bytes(*(passes := split())) <= budget:
             return passes
