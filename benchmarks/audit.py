@@ -91,8 +91,12 @@ def audit_kernel(name: str, launch: dict[str, Any], sass: Sass, clock_mhz: float
         step = sass.trace_loop(loop, longest)
         return step, sass.trace(loop.stop, lambda at: sass.ends_tile(at, loop), longest)
 
-    bound = min(find_bound(demand, *map(Counts.of, trace(loop, False))) for loop in sass.k_loops)
-    steps, epilogues = zip(*(trace(loop, True) for loop in sass.k_loops), strict=True)
+    # The loops of a sum run one after the other, and only the last has an epilogue.
+    loops = sass.k_loops
+    if launch["added_products"]:
+        loops = [max(loops, key=lambda loop: loop.start)]
+    bound = min(find_bound(demand, *map(Counts.of, trace(loop, False))) for loop in loops)
+    steps, epilogues = zip(*(trace(loop, True) for loop in loops), strict=True)
     return Audit(
         name,
         launch,

@@ -176,6 +176,7 @@ static json::Object toJson(const Explanation::Kernel &kernel, const Gpu &gpu) {
       {"rows", summary.rows},
       {"columns", std::move(columns)},
       {"depth", summary.depth},
+      {"added_products", summary.addedProducts.size()},
       {"config", kernel.info.config},
       {"config_origin", describeOrigin(planned.origin)},
       {"modelled_us", planned.modelledUs},

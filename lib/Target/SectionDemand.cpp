@@ -54,9 +54,13 @@ double SectionCounter::countStagedStore(const AccessSummary &store) const {
   int bytes = getByteWidth(store.type), piece = block.pieceColumns;
   while (piece > 16 && columns % piece)
     piece /= 2;
-  // Only Hopper and later have stmatrix, and only for 16 bits.
+  // Only Hopper and later have stmatrix, and only for 16 bits. Without it, the
+  // elements of a transposed piece are written one by one, and those of a wide
+  // one need addresses of their own.
   double writes = elements * (usesTma && bytes == 2 ? 0.2
                               : usesTma             ? 0.6
+                              : store.runsAlongRows ? 3.2
+                              : piece == 16         ? 0.7
                                                     : 1.2);
   int width = std::max(store.vectorAlongColumns, store.vectorAlongRows);
   if (width * bytes >= kVectorBytes && usesTma)

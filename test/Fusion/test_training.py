@@ -170,6 +170,13 @@ def test_one_pass_sums_groups_and_columns(run):
     assert run(function, draw(200, 256), draw(200, 64), draw(64, 40)) == [0, 0, 1]
 
 
+def test_no_kernel_finishes_its_own_partials(run):
+    def function(x):
+        return x * x.max(0), jnp.exp(x - x.max(1, keepdims=True))
+
+    assert run(function, draw(70, 8, scale=1)) == [0, 0]
+
+
 def language_loss(smoothing):
     def function(x, w, labels):
         logs = nn.log_softmax((x @ w.T).astype(f32))

@@ -104,6 +104,10 @@ ArrayAttr fusion::getNotes(const GraphPlan &plan, KernelId kernel,
     };
     if (op != std::exchange(previous, op))
       addNote(true, getStrategy(plan, kernel, id));
+    for (const Product &added : plan.graph[id].added)
+      notes.insert(NoteAttr::get(context, true, getOriginalName(added.source),
+                                 getPosition(added.source),
+                                 getStrategy(plan, kernel, id)));
     // What a kernel refuses on its own, it may compute for a later op.
     if (!plan.nodes[id].refusal.empty() && plan.nodes[id].refusedBy != kernel)
       addNote(false, plan.nodes[id].refusal);

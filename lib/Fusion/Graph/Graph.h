@@ -21,6 +21,8 @@ struct Product {
   Size depth;
   /// What the sum of the products before it is multiplied by first.
   double scale = 1;
+  /// The op that it came from.
+  Operation *source = nullptr;
 };
 
 struct Node {
@@ -64,6 +66,8 @@ struct Node {
   SmallVector<const Scalar *, 0> statistics;
   /// Whether this is one of those reductions.
   bool scalesLaterGemm = false;
+  /// Whether it is a reduction that is to join no GEMM's kernel.
+  bool avoidsGemms = false;
   /// Whether it has gained a rounding to `elementType` that the IR only
   /// implies. That of a pointwise node ends its body.
   bool isRounded = false;

@@ -171,6 +171,11 @@ void GraphPlanner::visit(NodeId id) {
             countPoints(
                 plan.sections[plan.nodes[anchor->node].home->section].domain))
       anchors.push_back(anchor);
+  if (node.avoidsGemms)
+    llvm::erase_if(anchors, [&](const Scalar *anchor) {
+      return plan.sections[plan.nodes[anchor->node].home->section]
+          .gemm.has_value();
+    });
   if (joiner.join(id, anchors))
     return;
   if (node.is(Node::Kind::Reduction)) {

@@ -195,6 +195,8 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
                    !reduced.dependsOn(Axis::Column) &&
                    !kept.dependsOn(Axis::Row);
   if (!here.gemm) {
+    if (value->lastCombined == here.kernel)
+      return refuse(id, kNeedsPartials);
     if (!spansRow && spansRows && value->is(Kind::Reduce) &&
         value->type.isF32() && mayRide(id))
       return leavePartials(id, section, kept, value, Span::Rows, evaluator);
@@ -306,7 +308,7 @@ void Joiner::addPlainKernel(NodeId id) {
     Evaluator joint(plan, found->second);
     const Scalar *there =
         state.finish ? value : joint.evaluate(node.body, coordinates);
-    if (there && joint.fits()) {
+    if (there && there->lastCombined < other.kernel && joint.fits()) {
       section = found->second;
       value = there;
       joint.commit(*section);

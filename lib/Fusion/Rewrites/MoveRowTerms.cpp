@@ -295,6 +295,9 @@ void RowTerm::apply() {
   for (const auto &[scale, summand] : summands) {
     NodeId sum = addSum(summand, domain.row, scale.columns);
     graph[sum].scalesLaterGemm = true;
+    // The kernel of z is no place to make dz.
+    graph[sum].avoidsGemms =
+        scale.maker != id && !graph[scale.maker].is(Node::Kind::Contraction);
     const Scalar *value = graph.read(sum, graph[id].getOwnOffset());
     if (scale.root) {
       // The root is 0 if the row's squares overflowed. Then so is all of z.

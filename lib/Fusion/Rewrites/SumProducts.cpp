@@ -146,8 +146,8 @@ NodeId Sum::addGemm() {
   gemm.elementType = terms.front().read->type;
   for (auto [last, term] : llvm::zip(terms, llvm::drop_begin(terms))) {
     const Node &own = graph[term.read->node];
-    gemm.added.push_back(
-        {own.lhs, own.rhs, own.domain.depth, last.factor / term.factor});
+    gemm.added.push_back({own.lhs, own.rhs, own.domain.depth,
+                          last.factor / term.factor, own.source});
   }
   return graph.add(std::move(gemm));
 }
