@@ -37,6 +37,7 @@ def make_model(name: str, mode: str, width: int = 288, **sizes: int) -> Any:
         "intermediate_size": 96,
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
+        "use_cache": False,
         **sizes,
     }
     model: Any
@@ -45,7 +46,7 @@ def make_model(name: str, mode: str, width: int = 288, **sizes: int) -> Any:
         model = transformers.BertForMaskedLM(transformers.BertConfig(**sizes, **steady))
     else:
         config = getattr(transformers, f"{name.capitalize()}Config")
-        sizes = {"num_key_value_heads": 2, "head_dim": 32, "use_cache": False, **sizes}
+        sizes = {"num_key_value_heads": 2, "head_dim": 32, **sizes}
         model = transformers.AutoModelForCausalLM.from_config(config(**sizes))
     if mode != "autocast":
         model.bfloat16()

@@ -56,12 +56,10 @@ double SectionCounter::countStagedStore(const AccessSummary &store) const {
     piece /= 2;
   // Only Hopper and later have stmatrix, and only for 16 bits. Without it, the
   // elements of a transposed piece are written one by one, and those of a wide
-  // one need addresses of their own.
-  double writes = elements * (usesTma && bytes == 2 ? 0.2
-                              : usesTma             ? 0.6
-                              : store.runsAlongRows ? 3.2
-                              : piece == 16         ? 0.7
-                                                    : 1.2);
+  // one need addresses of their own. A dozen instructions find the first.
+  double writes = usesTma ? elements * (bytes == 2 ? 0.2 : 0.6)
+                          : 12 + elements * ((piece == 16 ? 0.5 : 1.2) +
+                                             (store.runsAlongRows ? 2 : 0));
   int width = std::max(store.vectorAlongColumns, store.vectorAlongRows);
   if (width * bytes >= kVectorBytes && usesTma)
     return writes + (14 + 2 * slots) * columns / piece;
