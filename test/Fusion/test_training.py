@@ -115,9 +115,9 @@ def test_casts_of_weights_share_a_launch(run):
     assert run(function, draw(40, 72), *weights) == [0, 1, 1, 1]
 
 
-def normed_mlp(norm):
+def normed_mlp(norm, activation=nn.gelu):
     def function(x, gamma, beta, up, bias, down):
-        return nn.gelu(norm(x, gamma, beta) @ up + bias) @ down
+        return activation(norm(x, gamma, beta) @ up + bias) @ down
 
     return step(function)
 
@@ -148,7 +148,9 @@ def test_a_gemm_finishes_the_gradient_of_a_wide_norm(write, norm, dtype):
 def test_the_row_term_holds_at_any_scale(run, scale):
     x = draw(ROWS, WIDE, scale=scale).at[3].set(0)
     bias = draw(INNER, scale=1).at[::5].set(-100)
-    assert 0 < len(run(normed_mlp(NORMS["rms"]), *draw_mlp(x=x, bias=bias))) < 10
+    # GELU's own gradient is ill-conditioned this far out, and would leave nothing to judge.
+    function = normed_mlp(NORMS["rms"], nn.leaky_relu)
+    assert 0 < len(run(function, *draw_mlp(x=x, bias=bias))) < 10
 
 
 def test_f16_keeps_its_row_term(write):
