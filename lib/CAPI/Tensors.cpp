@@ -16,6 +16,8 @@ namespace gpufuse::capi {
 static constexpr uint8_t kBoolCode = 6;
 static constexpr uint8_t kFloat8E4M3Code = 10;
 static constexpr uint8_t kFloat8E5M2Code = 12;
+static constexpr uint8_t kFloat8E8M0Code = 14;
+static constexpr uint8_t kFloat4E2M1Code = 17;
 
 namespace {
 struct TypeCode {
@@ -37,6 +39,9 @@ static constexpr TypeCode kTypeCodes[] = {
     {ElementType::I16, kDLInt, 16},
     {ElementType::I32, kDLInt, 32},
     {ElementType::I64, kDLInt, 64},
+    {ElementType::F8E8M0, kFloat8E8M0Code, 8},
+    {ElementType::F4E2M1, kFloat4E2M1Code, 4},
+    {ElementType::I4, kDLInt, 4},
 };
 
 DLDataType toDataType(ElementType type) {
@@ -47,10 +52,26 @@ DLDataType toDataType(ElementType type) {
 static std::optional<ElementType> toElementType(DLDataType dtype) {
   // MLIR's integers have no sign.
   uint8_t code = dtype.code == kDLUInt ? uint8_t{kDLInt} : dtype.code;
-  for (const TypeCode &entry : kTypeCodes)
-    if (entry.code == code && entry.bits == dtype.bits && dtype.lanes == 1)
+  for (const TypeCode &entry : kTypeCodes) {
+    if (entry.code != code || entry.bits != dtype.bits)
+      continue;
+    if (dtype.lanes == 1)
       return entry.type;
+    // PyTorch counts such a tensor's shape and strides in pairs.
+    if (dtype.lanes == 2 && isNibble(entry.type))
+      return ElementType::I8;
+  }
   return std::nullopt;
+}
+
+static bool isDense(const DLTensor &tensor) {
+  int64_t expected = 1;
+  for (int dim = tensor.strides ? tensor.ndim : 0; dim-- > 0;) {
+    if (tensor.shape[dim] > 1 && tensor.strides[dim] != expected)
+      return false;
+    expected *= tensor.shape[dim];
+  }
+  return true;
 }
 
 static constexpr int kHost = -1;
@@ -95,6 +116,9 @@ absl::StatusOr<BoundCall> bindCall(const GpufuseCall &call) {
                     " bits, ", tensor.dtype.lanes, " lanes");
     if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
       return refuse(" has no shape");
+    if (isNibble(*type) && !isDense(tensor))
+      return refuse(
+          " has four-bit elements and is not dense; pass it as bytes");
     std::optional<int> place = getPlace(tensor.device);
     if (!place)
       return refuse(" is neither on a CUDA device nor on the host");
@@ -127,6 +151,9 @@ template <typename Visit>
 static void forEachRun(const TensorRef &tensor, Visit visit) {
   if (std::ranges::count(tensor.shape, 0))
     return;
+  if (isNibble(tensor.type))
+    return visit(reinterpret_cast<char *>(tensor.address), 0,
+                 *getByteSize(tensor.type, tensor.shape));
   int64_t width = getByteWidth(tensor.type);
   int64_t runLength = 1;
   size_t outer = tensor.shape.size();

@@ -23,6 +23,10 @@ StringRef gpufuse::getTypeName(ElementType type) {
     return "e4m3";
   case ElementType::F8E5M2:
     return "e5m2";
+  case ElementType::F8E8M0:
+    return "e8m0";
+  case ElementType::F4E2M1:
+    return "e2m1";
   case ElementType::I1:
     return "bool";
   default:

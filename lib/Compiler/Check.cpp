@@ -6,14 +6,42 @@
 #include "gpufuse/Dialect/Passes.h"
 #include "gpufuse/Reference/Check.h"
 
+#include <deque>
+
 using namespace gpufuse;
 using namespace mlir;
 
-static SmallVector<TensorView> getViews(std::span<const HostTensor> tensors) {
+namespace {
+/// The tensors as the reference takes them.
+struct Views {
+  Views(std::span<const HostTensor> tensors, TypeRange types);
+  void add(const HostTensor &tensor);
+
   SmallVector<TensorView> views;
-  for (const HostTensor &tensor : tensors)
-    views.push_back({tensor.type, tensor.shape, tensor.bytes.data()});
-  return views;
+  std::deque<HostTensor> copies;
+};
+} // namespace
+
+Views::Views(std::span<const HostTensor> tensors, TypeRange types) {
+  for (auto [i, tensor] : llvm::enumerate(tensors)) {
+    ElementType type = i < types.size()
+                           ? getStorageType(types[i]).value_or(tensor.type)
+                           : tensor.type;
+    bool differsInPacking =
+        isNibble(type) != isNibble(tensor.type) &&
+        (type == ElementType::I8 || tensor.type == ElementType::I8);
+    add(differsInPacking ? copies.emplace_back(tensor.reinterpret(type))
+                         : tensor);
+  }
+}
+
+void Views::add(const HostTensor &tensor) {
+  if (!isNibble(tensor.type))
+    return views.push_back({tensor.type, tensor.shape, tensor.bytes.data()});
+  std::string &spread = copies.emplace_back().bytes;
+  for (uint8_t pair : tensor.bytes)
+    spread += {char(pair & 15), char(pair >> 4)};
+  views.push_back({tensor.type, tensor.shape, spread.data()});
 }
 
 absl::StatusOr<Verdict>
@@ -38,9 +66,11 @@ gpufuse::checkFunction(Source::State &source, const OwnedFunction &function,
     if (failed(lowerToLinalg(copy.function)))
       return session.getError();
   }
-  GPUFUSE_ASSIGN_OR_RETURN(CheckReport report,
-                           checkResults(copy.function, getViews(arguments),
-                                        getViews(results), checking));
+  Views given(arguments, copy.function.getArgumentTypes());
+  Views got(results, copy.function.getResultTypes());
+  GPUFUSE_ASSIGN_OR_RETURN(
+      CheckReport report,
+      checkResults(copy.function, given.views, got.views, checking));
   return Verdict{report.passed(), report.str(),
                  !report.passed() && !report.isWrong()};
 }

@@ -22,10 +22,13 @@ static constexpr RowRange kRowRanges[] = {
 
 Signature gpufuse::getSignatureOf(func::FuncOp function) {
   Signature signature;
-  auto getSpec = [&](Type type, const std::optional<Shape> &shape) {
-    std::optional<ElementType> element = getStorageType(type);
+  auto getSpec = [&](Type type, std::optional<Shape> shape, TypeAttr packed) {
+    std::optional<ElementType> element =
+        getStorageType(packed ? packed.getValue() : type);
     if (!shape || !element)
       return TensorSpec();
+    if (packed && !shape->empty())
+      shape->back() *= 2;
     for (const Size &size : *shape)
       for (unsigned i = signature.numSymbols; i < Size::kMaxSymbols; ++i)
         if (size.getPower(i) != 0)
@@ -33,9 +36,13 @@ Signature gpufuse::getSignatureOf(func::FuncOp function) {
     return TensorSpec{*element, {shape->begin(), shape->end()}};
   };
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
-    signature.arguments.push_back(getSpec(type, getArgumentShape(function, i)));
+    signature.arguments.push_back(
+        getSpec(type, getArgumentShape(function, i),
+                function.getArgAttrOfType<TypeAttr>(i, kPackedAttrName)));
   for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
-    signature.results.push_back(getSpec(type, getResultShape(function, i)));
+    signature.results.push_back(
+        getSpec(type, getResultShape(function, i),
+                function.getResultAttrOfType<TypeAttr>(i, kPackedAttrName)));
   return signature;
 }
 

@@ -1,7 +1,7 @@
 gpufuse_add_layer(Dialect
-  SOURCES IndexExpr.cpp Indexing.cpp MatrixAccess.cpp Ops.cpp RowDomain.cpp
-          ScalarOps.cpp SectionSchedule.cpp Shapes.cpp Summary.cpp Variance.cpp
-          Verifiers.cpp
+  SOURCES Decoder.cpp IndexExpr.cpp Indexing.cpp MatrixAccess.cpp Ops.cpp
+          RowDomain.cpp ScalarOps.cpp SectionSchedule.cpp Shapes.cpp Summary.cpp
+          Variance.cpp Verifiers.cpp
           Transforms/ApproximateMath.cpp Transforms/ExpandMath.cpp
           Transforms/LoopNest.cpp Transforms/LowerToLinalg.cpp Transforms/Passes.cpp
           Transforms/Precision.cpp

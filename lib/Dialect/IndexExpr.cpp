@@ -360,6 +360,17 @@ std::optional<Size> IndexExpr::getStride(Axis axis) const {
   return stride;
 }
 
+int64_t IndexExpr::getBlock(Axis axis) const {
+  int64_t block = 0;
+  for (const Term &term : terms) {
+    if (term.nested)
+      block = std::gcd(block, term.nested->getBlock(axis));
+    else if (term.axis == axis)
+      block = std::gcd(block, term.divisor.getFactor());
+  }
+  return block;
+}
+
 Size IndexExpr::getKnownDivisor() const {
   Size divisor = 0;
   for (const Term &term : terms)

@@ -2,7 +2,7 @@
 
 #include "gpufuse/Dialect/MatrixAccess.h"
 
-#include "gpufuse/Dialect/ScalarOps.h"
+#include "gpufuse/Dialect/Decoder.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -85,32 +85,6 @@ Type gpufuse::getMultipliedType(Operation *operand) {
       (decoder ? &decoder->back() : operand)->getOperand(0));
 }
 
-/// How many neighbours along `axis` are sure to share an offset. 0 if all do.
-static int64_t getBlock(const IndexExpr &offset, Axis axis) {
-  int64_t block = 0;
-  for (const Term &term : offset.getTerms()) {
-    if (term.nested)
-      block = std::gcd(block, getBlock(*term.nested, axis));
-    else if (term.axis == axis)
-      block = std::gcd(block, term.divisor.getFactor());
-  }
-  return block;
-}
-
-static DecodeSummary summarizeDecoder(Block &decoder, Axis free) {
-  DecodeSummary summary = {*getStorageType(decoder.getArgument(0).getType())};
-  // Each statistic takes an addition.
-  summary.cost.arithmetic = decoder.back().getNumOperands() - 1;
-  for (Operation &op : decoder) {
-    summary.cost += getCost(&op);
-    if (auto load = dyn_cast<LoadOp>(op))
-      summary.scales.push_back({*getStorageType(load.getType()),
-                                getBlock(load.getOffset(), free),
-                                getBlock(load.getOffset(), Axis::Depth)});
-  }
-  return summary;
-}
-
 MatrixAccess::MatrixAccess(Operation *op)
     : source(op->getOperand(0)), decode(getDecoder(op)), domain(getDomain(op)) {
   auto lhs = dyn_cast<LhsOp>(op);
@@ -119,9 +93,9 @@ MatrixAccess::MatrixAccess(Operation *op)
   free = lhs ? Axis::Row : Axis::Column;
   summary.type = *getStorageType(getMultipliedType(op));
   summary.isIndexed = bool(indices);
-  if (decode)
-    summary.decode = summarizeDecoder(*decode, free);
   summarizeLayout();
+  if (decode)
+    Decoder(*decode, free).summarize(words, summary);
 }
 
 MatrixAccess::MatrixAccess(AddProductOp op, Axis free)
@@ -134,13 +108,14 @@ MatrixAccess::MatrixAccess(AddProductOp op, Axis free)
 }
 
 void MatrixAccess::summarizeLayout() {
-  Size depthStride = *offset.getStride(Axis::Depth);
-  summary.kMajor =
-      depthStride == 1 || (depthStride == 0 && *offset.getStride(free) != 1);
+  words = *getWordMatrix(offset, domain, free);
+  Size depthStride = *words.offset.getStride(Axis::Depth);
+  summary.kMajor = depthStride == 1 ||
+                   (depthStride == 0 && *words.offset.getStride(free) != 1);
 
-  int bytes = getByteWidth(summary.getStoredType());
+  int bytes = getByteWidth(*getStorageType(source.getType()));
   int64_t alignment = isBroadcast() ? bytes : kTmaAlignment;
-  for (const Term &term : offset.getTerms())
+  for (const Term &term : words.offset.getTerms())
     if (term.axis != getInnerAxis())
       alignment = std::gcd(alignment, term.stride.getFactor() * bytes);
   summary.alignBytes = static_cast<int>(alignment);
@@ -148,11 +123,12 @@ void MatrixAccess::summarizeLayout() {
 }
 
 bool MatrixAccess::isBroadcast() const {
-  return !offset.dependsOn(getInnerAxis()) && domain[getInnerAxis()] != 1;
+  return !offset.dependsOn(getInnerAxis()) && words.domain[getInnerAxis()] != 1;
 }
 
 std::optional<StridedView> MatrixAccess::getView() const {
   // Both axes are single digits, so a box may start anywhere.
-  return getStridedView(offset, domain, getByteWidth(summary.getStoredType()),
+  return getStridedView(words.offset, words.domain,
+                        getByteWidth(*getStorageType(source.getType())),
                         {getInnerAxis(), 1}, {getOuterAxis(), 1});
 }

@@ -43,6 +43,18 @@ static void printOffset(OpAsmPrinter &printer, Operation *op,
   printer << '[' << toIndexExpr(map.getValue(), getDomain(op)).str() << ']';
 }
 
+/// An accumulator is an `f32` unless it says otherwise.
+static ParseResult parseSumType(OpAsmParser &parser, Type &type) {
+  type = parser.getBuilder().getF32Type();
+  return failed(parser.parseOptionalArrow()) ? success()
+                                             : parser.parseType(type);
+}
+
+static void printSumType(OpAsmPrinter &printer, Operation *, Type type) {
+  if (!type.isF32())
+    printer << " -> " << type;
+}
+
 #include "gpufuse/Dialect/Dialect.cpp.inc"
 #include "gpufuse/Dialect/Enums.cpp.inc"
 
@@ -73,6 +85,8 @@ std::optional<ElementType> gpufuse::getStorageType(Type type) {
       .Case([](Float64Type) { return ElementType::F64; })
       .Case([](Float8E4M3FNType) { return ElementType::F8E4M3; })
       .Case([](Float8E5M2Type) { return ElementType::F8E5M2; })
+      .Case([](Float8E8M0FNUType) { return ElementType::F8E8M0; })
+      .Case([](Float4E2M1FNType) { return ElementType::F4E2M1; })
       .Case([](IndexType) { return ElementType::I64; })
       .Case([](IntegerType integer) -> Result {
         if (!integer.isSignless())
@@ -87,7 +101,8 @@ static bool isFloat8(Type type) {
 }
 
 bool gpufuse::isTensorCoreType(Type type) {
-  return type.isF16() || type.isBF16() || type.isF32() || isFloat8(type);
+  return type.isF16() || type.isBF16() || type.isF32() || isFloat8(type) ||
+         type.isInteger(8);
 }
 
 bool gpufuse::canMultiply(Type lhs, Type rhs) {
@@ -103,6 +118,31 @@ bool gpufuse::isMatrixLayout(const IndexExpr &offset, Axis free) {
   // An axis of extent 1 has stride 0, and counts as contiguous.
   return llvm::is_contained(strides, Size(1)) ||
          llvm::is_contained(strides, Size(0));
+}
+
+std::optional<WordMatrix> gpufuse::getWordMatrix(const IndexExpr &offset,
+                                                 const Domain &domain,
+                                                 Axis free) {
+  constexpr int64_t kMostInWord = 8;
+  WordMatrix words = {offset, domain};
+  for (auto [axis, count] : {std::pair(Axis::Depth, &words.perDepth),
+                             std::pair(free, &words.perLine)}) {
+    int64_t block = offset.getBlock(axis);
+    if (block < 2)
+      continue;
+    if (block > kMostInWord || !llvm::isPowerOf2_64(block) ||
+        !domain[axis].isMultipleOf(block))
+      return std::nullopt;
+    *count = block;
+    words.domain[axis] = *domain[axis].divide(block);
+    PerAxis<IndexExpr> point = IndexExpr::getCoordinates(words.domain);
+    point[axis] = point[axis] * block;
+    words.offset = offset.substitute(point);
+  }
+  if (std::min(words.perLine, words.perDepth) > 1 ||
+      !isMatrixLayout(words.offset, free))
+    return std::nullopt;
+  return words;
 }
 
 ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {

@@ -7,7 +7,11 @@
 using namespace mlir;
 using namespace gpufuse;
 
+/// With no GEMM, a group lies within a warp's share of one tile. It is reduced
+/// where it is needed, so that a long row takes no more passes.
 static bool crossesLanes(Operation *op) {
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && reduce.getGroup())
+    return bool(op->getParentOfType<KernelOp>().getLhs());
   return isa<ReduceOp, FoldOp, ShuffleOp>(op);
 }
 

@@ -115,13 +115,15 @@ void Summarizer::addAccess(SectionSummary &summary, Type type,
                            const IndexExpr &offset, bool isStore) {
   ElementType element = *getStorageType(type);
   int64_t limit = countFitting(element, 16);
+  // One lane writes what a group of columns shares.
+  bool isShared = isStore && offset.getBlock(Axis::Column) > 1;
   summary.accesses.push_back(
       {.type = element,
        .isStore = isStore,
        // A kernel of one row still streams its operands.
        .variesByRow =
            offset.dependsOn(Axis::Row) || (rowDomain && rowDomain->rows == 1),
-       .variesByColumn = offset.dependsOn(Axis::Column),
+       .variesByColumn = offset.dependsOn(Axis::Column) && !isShared,
        .vectorAlongRows =
            static_cast<int>(offset.getVectorWidth(Axis::Row, limit)),
        .vectorAlongColumns =

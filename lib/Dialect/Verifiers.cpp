@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "gpufuse/Dialect/Decoder.h"
 #include "gpufuse/Dialect/MatrixAccess.h"
 #include "gpufuse/Dialect/ScalarOps.h"
 #include "gpufuse/Dialect/Shapes.h"
@@ -91,7 +92,9 @@ static LogicalResult verifyBounds(Operation *op, const IndexExpr &offset,
 
 static LogicalResult verifyLayout(Operation *op, const IndexExpr &offset,
                                   Axis free) {
-  if (!isMatrixLayout(offset, free))
+  if (!isa<AddProductOp>(op) && getDecoder(op)
+          ? !getWordMatrix(offset, getDomain(op), free)
+          : !isMatrixLayout(offset, free))
     return op->emitOpError("needs a matrix with one unit stride, not [")
            << offset.str() << "]";
   return success();
@@ -145,8 +148,10 @@ static LogicalResult verifyOutputNumber(Operation *op, uint64_t output) {
 }
 
 static LogicalResult verifyGroup(Operation *op, int64_t group) {
-  if (!hasGemm(op))
-    return op->emitOpError("may group columns only after a GEMM");
+  if (!hasGemm(op) && isa<ShuffleOp>(op))
+    return op->emitOpError("must follow a GEMM");
+  if (!hasGemm(op) && !llvm::isPowerOf2_64(group))
+    return op->emitOpError("needs a GEMM, or groups that are a power of two");
   if (Size columns = getDomain(op).column; !columns.isMultipleOf(group))
     return op->emitOpError("has groups of ")
            << group << ", which do not divide " << columns.str() << " columns";
@@ -188,6 +193,21 @@ static LogicalResult verifyScalarOp(Operation *op) {
   return success();
 }
 
+/// The ops around `op` have been verified.
+static LogicalResult verifyBlocks(BlockScaleOp op) {
+  Operation *operand = op->getParentOp();
+  Type type = getMultipliedType(operand);
+  if (!isa<FloatType>(type))
+    return op.emitOpError("cannot scale a sum of ") << type;
+  int64_t least = kLeastDepthBlock * (type.isFloat(8) ? 2 : 1);
+  Decoder decoder(*op->getBlock(),
+                  isa<LhsOp>(operand) ? Axis::Row : Axis::Column);
+  if (decoder.getBlocks(op.getScale()).depth % least)
+    return op.emitOpError("needs a scale that is constant over blocks of ")
+           << least << " along 'k'";
+  return success();
+}
+
 LogicalResult KernelOp::verifyRegions() {
   if (getBody()
           ->walk([](Operation *op) { return WalkResult(verifyScalarOp(op)); })
@@ -198,6 +218,11 @@ LogicalResult KernelOp::verifyRegions() {
   for (unsigned result = 0; result < getNumResults(); ++result)
     if (!getWriter(result))
       return emitOpError("never writes result ") << result;
+
+  if (walk([](BlockScaleOp op) {
+        return WalkResult(verifyBlocks(op));
+      }).wasInterrupted())
+    return failure();
 
   VarianceAnalysis variances(*this);
   for (SectionOp section : getSections())
@@ -246,6 +271,14 @@ LogicalResult DotOp::verify() {
   Type left = getMultipliedType(getKernel(*this).getLhs());
   if (Type right = getMultipliedType(*this); !canMultiply(left, right))
     return emitOpError("cannot multiply ") << left << " by " << right;
+  if (getType().isF32() != isa<FloatType>(left))
+    return emitOpError("cannot sum ") << left << " in " << getType();
+  return success();
+}
+
+LogicalResult BlockScaleOp::verify() {
+  if (!llvm::hasSingleElement((*this)->getBlock()->getOps<BlockScaleOp>()))
+    return emitOpError("must be the only one of its operand");
   return success();
 }
 
@@ -285,8 +318,8 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult GatherOp::verify() {
-  if (!isa<SectionOp>((*this)->getParentOp()))
-    return emitOpError("must lie in a section");
+  if (!isa<SectionOp, LhsOp, DotOp>((*this)->getParentOp()))
+    return emitOpError("must lie in a section or an operand's region");
   return success();
 }
 

@@ -5,7 +5,7 @@ gpufuse_add_layer(Fusion
     Graph/GraphBuilder.cpp Graph/Reductions.cpp Graph/Scalar.cpp
     Graph/ShapeInference.cpp Graph/Simplify.cpp
     Rewrites/Algebra.cpp Rewrites/CloseOneHotSums.cpp Rewrites/CopyOperands.cpp
-    Rewrites/DeferConstantScales.cpp
+    Rewrites/DecodeOperands.cpp Rewrites/DeferConstantScales.cpp Rewrites/Exactness.cpp
     Rewrites/DeferRowScales.cpp Rewrites/Monomials.cpp Rewrites/MoveRowTerms.cpp
     Rewrites/ReduceRowGathers.cpp Rewrites/ShareRightOperands.cpp Rewrites/SplitColumns.cpp
     Rewrites/SumProducts.cpp Rewrites/UnrollShortSums.cpp Rewrites/WorkInPieces.cpp

@@ -44,8 +44,10 @@ static constexpr SubjectSpelling kSubjects[] = {
     {"passenger of ", "", Option::Apart},
     {"launch of ", "", Option::Apart},
     {"intermediate of ", "", Option::Stored},
-    {"one-hot sum of ", "", Option::Whole}};
-static_assert(std::size(kSubjects) == int(Subject::OneHotSum) + 1);
+    {"one-hot sum of ", "", Option::Whole},
+    {"decoding of ", "", Option::BeforeGemm},
+    {"groups of ", "", Option::Apart}};
+static_assert(std::size(kSubjects) == int(Subject::Groups) + 1);
 
 /// In the order of Option.
 static constexpr StringRef kOptions[] = {

@@ -49,6 +49,9 @@ enum class Subject : uint8_t {
   /// A tensor that a later kernel could compute again from what it loads.
   Intermediate,
   OneHotSum,
+  Decoding,
+  /// A group reduction in a kernel with no GEMM.
+  Groups,
 };
 
 enum class Option : uint8_t {

@@ -119,6 +119,13 @@ static std::string printNode(const Graph &graph, NodeId id) {
                 getHead(*node.lhs), getHead(*node.rhs), node.placement.str());
   else if (node.body)
     value = printScalars(node.body, text).lookup(node.body);
+  for (auto [side, decoding] : {std::pair("left", node.lhsDecoding),
+                                std::pair("right", node.rhsDecoding)})
+    for (auto [role, part] : {std::pair("element", decoding.element),
+                              std::pair("scale", decoding.scale)})
+      if (part)
+        value += formatv(", {0} {1} {2}", side, role,
+                         printScalars(part, text).lookup(part));
   for (const Product &added : node.added)
     value += formatv(", times {0}, plus {1} and {2}",
                      llvm::to_string(llvm::format("%g", added.scale)),

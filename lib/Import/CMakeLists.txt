@@ -1,6 +1,6 @@
 gpufuse_add_layer(Import
   SOURCES Builders.cpp ClassifyText.cpp Dialects.cpp Entry.cpp Generalize.cpp
-          InlineCalls.cpp LiftWeights.cpp Limits.cpp LowerTensorOps.cpp
+          InlineCalls.cpp LiftWeights.cpp Limits.cpp LowerNarrowTypes.cpp LowerTensorOps.cpp
           LowerTosa.cpp Passes.cpp RecognizeExpansions.cpp Refusals.cpp
           ScalarizeShapes.cpp Simplify.cpp SizeBounds.cpp Source.cpp StableHlo.cpp
           TextScanner.cpp UpgradeSpellings.cpp

@@ -27,7 +27,9 @@ void decompose(Operation *op, IRRewriter &rewriter) {
 }
 
 bool isElementwiseOnTensors(Operation *op) {
-  return OpTrait::hasElementwiseMappableTraits(op) && op->getNumResults() > 0 &&
+  bool isElementwise = OpTrait::hasElementwiseMappableTraits(op) ||
+                       isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
+  return isElementwise && op->getNumResults() > 0 &&
          llvm::all_of(op->getResultTypes(), isRankedTensor) &&
          llvm::any_of(op->getOperandTypes(), isRankedTensor);
 }

@@ -23,6 +23,7 @@ namespace gpufuse {
 #define GEN_PASS_DEF_INLINECALLSPASS
 #define GEN_PASS_DEF_LOWERTOSAPASS
 #define GEN_PASS_DEF_GENERALIZEPASS
+#define GEN_PASS_DEF_LOWERNARROWTYPESPASS
 #define GEN_PASS_DEF_SCALARIZESHAPESPASS
 #define GEN_PASS_DEF_LOWERTENSOROPSPASS
 #define GEN_PASS_DEF_SIMPLIFYPASS
@@ -79,6 +80,13 @@ struct Generalize : impl::GeneralizePassBase<Generalize> {
   void runOnOperation() override { generalize(getOperation()); }
 };
 
+struct LowerNarrowTypes : impl::LowerNarrowTypesPassBase<LowerNarrowTypes> {
+  void runOnOperation() override {
+    if (failed(lowerNarrowTypes(getOperation())))
+      signalPassFailure();
+  }
+};
+
 struct ScalarizeShapes : impl::ScalarizeShapesPassBase<ScalarizeShapes> {
   void runOnOperation() override { scalarizeShapes(getOperation()); }
 };
@@ -126,6 +134,7 @@ void buildImportPipeline(OpPassManager &manager) {
   // The first round shows which offsets and sizes are constant.
   manager.addPass(createSimplifyPass());
   manager.addPass(createLowerTensorOpsPass());
+  manager.addPass(createLowerNarrowTypesPass());
   manager.addPass(createSimplifyPass());
 }
 

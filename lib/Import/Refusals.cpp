@@ -91,8 +91,9 @@ LogicalResult checkType(Type type, Location loc) {
   if (!getStorageType(type))
     return emitError(loc)
            << "cannot compile " << type
-           << ": elements must be f16, bf16, f32, f64, f8E4M3FN, f8E5M2, i1, "
-              "i8, i16, i32, i64 or index; convert it in the model";
+           << ": elements must be f16, bf16, f32, f64, f8E4M3FN, f8E5M2, "
+              "f8E8M0FNU, f4E2M1FN, i1, i4, i8, i16, i32, i64 or index; "
+              "convert it in the model";
   return success();
 }
 

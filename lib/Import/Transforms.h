@@ -15,6 +15,7 @@ void liftWeights(mlir::ModuleOp module);
 mlir::LogicalResult inlineCalls(mlir::ModuleOp module);
 mlir::LogicalResult lowerTosa(mlir::ModuleOp module);
 void generalize(mlir::ModuleOp module);
+mlir::LogicalResult lowerNarrowTypes(mlir::ModuleOp module);
 void scalarizeShapes(mlir::ModuleOp module);
 void lowerTensorOps(mlir::ModuleOp module);
 mlir::LogicalResult simplify(mlir::ModuleOp module);

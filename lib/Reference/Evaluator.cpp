@@ -161,7 +161,8 @@ absl::StatusOr<Tensors> evaluateOp(Operation *op, Scope &scope) {
     return asList(evaluateConstant(op, value, scope.graph));
   if (dialect == "tensor")
     return asList(evaluateTensorOp(op, scope));
-  if (OpTrait::hasElementwiseMappableTraits(op))
+  if (OpTrait::hasElementwiseMappableTraits(op) ||
+      op->getName().getStringRef().starts_with("arith.scaling_"))
     return asList(evaluateElementwise(op, scope));
   return cannotEvaluate(op, "the reference does not know this op");
 }

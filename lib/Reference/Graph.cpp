@@ -73,11 +73,12 @@ static void decodeAs(const void *data, Run run, Number *out, Convert convert) {
 template <typename Bits, const llvm::fltSemantics &(*GetSemantics)()>
 static void decodeByTable(const void *data, Run run, Number *out) {
   static const std::vector<float> table = [] {
-    constexpr unsigned kWidth = 8 * sizeof(Bits);
+    unsigned width = llvm::APFloat::getSizeInBits(GetSemantics());
     std::vector<float> values;
-    for (unsigned bits = 0; bits < 1u << kWidth; ++bits)
-      values.push_back(llvm::APFloat(GetSemantics(), llvm::APInt(kWidth, bits))
-                           .convertToFloat());
+    for (unsigned bits = 0; bits < 1u << 8 * sizeof(Bits); ++bits)
+      values.push_back(
+          llvm::APFloat(GetSemantics(), llvm::APInt(32, bits).trunc(width))
+              .convertToFloat());
     return values;
   }();
   decodeAs<Bits>(data, run, out, [](Bits bits) { return Number{table[bits]}; });
@@ -94,6 +95,14 @@ void decode(ElementType type, const void *data, Run run, Number *out) {
     return decodeByTable<uint8_t, APFloat::Float8E4M3FN>(data, run, out);
   case ElementType::F8E5M2:
     return decodeByTable<uint8_t, APFloat::Float8E5M2>(data, run, out);
+  case ElementType::F8E8M0:
+    return decodeByTable<uint8_t, APFloat::Float8E8M0FNU>(data, run, out);
+  case ElementType::F4E2M1:
+    return decodeByTable<uint8_t, APFloat::Float4E2M1FN>(data, run, out);
+  case ElementType::I4:
+    return decodeAs<uint8_t>(data, run, out, [](uint8_t byte) {
+      return Number::fromInteger(llvm::SignExtend64<4>(byte));
+    });
   case ElementType::BF16:
     return decodeAs<uint16_t>(data, run, out, [](uint32_t bits) {
       return Number{std::bit_cast<float>(bits << 16)};

@@ -57,6 +57,37 @@ bool isInBounds(const Access &access, Index extents) {
   return lowest >= 0 && highest < countElements(access.tensor.shape);
 }
 
+/// Whether a scalar or a tensor is fp8 that has only been moved, cast or
+/// scaled.
+bool isScaledFp8(Value value, int steps = 24) {
+  if (isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(value)))
+    return true;
+  auto follow = [&](Value source) {
+    return steps > 0 && isScaledFp8(source, steps - 1);
+  };
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    Operation *owner = argument.getOwner()->getParentOp();
+    return isa<linalg::LinalgOp>(owner) &&
+           argument.getArgNumber() < owner->getNumOperands() &&
+           follow(owner->getOperand(argument.getArgNumber()));
+  }
+  Operation *op = value.getDefiningOp();
+  if (auto nest = dyn_cast<linalg::LinalgOp>(op))
+    return follow(nest.getBlock()->back().getOperand(
+        cast<OpResult>(value).getResultNumber()));
+  if (isa<arith::MulFOp>(op))
+    return llvm::any_of(op->getOperands(), follow);
+  bool moves = op->getName().getDialectNamespace() == "tensor";
+  return (moves ||
+          isa<arith::ExtFOp, arith::TruncFOp, arith::ScalingExtFOp>(op)) &&
+         op->getNumOperands() > 0 && follow(op->getOperand(0));
+}
+
+/// Such factors may be multiplied as fp8, with that type's coarse sums.
+bool areScaledFp8(ValueRange factors) {
+  return llvm::all_of(factors, [](Value each) { return isScaledFp8(each); });
+}
+
 class LinalgOpEvaluator {
 public:
   LinalgOpEvaluator(linalg::LinalgOp op, Scope &scope)
@@ -195,7 +226,9 @@ private:
         0, contract.getRounding(*getStorageType(yielded.getType()))};
     if (Operation *product = getProducer(skipWidening(term), "arith.mulf"))
       for (Value factor : product->getOperands())
-        if (auto type = getStorageType(skipWidening(factor).getType())) {
+        if (auto type = areScaledFp8(product->getOperands())
+                            ? ElementType::F8E4M3
+                            : getStorageType(skipWidening(factor).getType())) {
           summation.termSigma =
               std::max(summation.termSigma, contract.getProductSigma(*type));
           summation.unit = std::max(summation.unit, contract.getSumUnit(*type));

@@ -14,6 +14,11 @@ Format Format::get(ElementType type) {
     return {4, 0x1p-6, 464, std::numeric_limits<double>::quiet_NaN()};
   case ElementType::F8E5M2:
     return {3, 0x1p-14, std::nextafter(61440.0, 0)};
+  case ElementType::F8E8M0:
+    return {1, 0x1p-127, std::nextafter(0x1.8p127, 0),
+            std::numeric_limits<double>::quiet_NaN()};
+  case ElementType::F4E2M1:
+    return {2, 1, 6, 6};
   case ElementType::F16:
     return {11, 0x1p-14, std::nextafter(65520.0, 0)};
   case ElementType::BF16:
@@ -28,6 +33,11 @@ Format Format::get(ElementType type) {
 double Format::round(double x) const {
   if (std::abs(x) > limit)
     return std::copysign(overflow, x);
+  // Powers of two have no sign, no zero and no even neighbour.
+  if (digits == 1 && !std::isnan(x))
+    return std::abs(x) <= minNormal
+               ? minNormal
+               : std::max(std::ldexp(1.0, std::ilogb(x / 0.75)), 2 * minNormal);
   if (x == 0 || !std::isfinite(x))
     return x;
   int lastPlace = std::ilogb(std::max(std::abs(x), minNormal)) + 1 - digits;
@@ -72,6 +82,8 @@ Number Rounding::allow(Number x) const {
 }
 
 Number Rounding::apply(Number x) const {
+  if (std::isnan(x.value) && std::isfinite(format.overflow))
+    return {0, kInfinity};
   if (!std::isfinite(x.value))
     return allow({format.round(x.value), x.sigma});
   // An approximate instruction may use up the rounding of a 16-bit result.

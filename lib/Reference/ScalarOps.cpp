@@ -222,6 +222,49 @@ ScalarFunction reinterpret(Type from, ElementType toStorage) {
   };
 }
 
+constexpr auto kNearest = arith::RoundingMode::to_nearest_even;
+
+/// Rounds the magnitude to f8E8M0FNU.
+N roundToPower(N x, arith::RoundingMode mode) {
+  using enum arith::RoundingMode;
+  static const Format format = Format::get(ElementType::F8E8M0);
+  if (mode == to_nearest_away)
+    return applyStep([](double y) { return format.round(y); }, x);
+  if (mode == upward)
+    return applyStep(
+        [](double y) {
+          double nearest = format.round(y);
+          return nearest < std::abs(y) ? format.round(2 * nearest) : nearest;
+        },
+        x);
+  return applyStep(
+      [](double y) {
+        return format.round(std::isnormal(y) ? std::ldexp(1.0, std::ilogb(y))
+                                             : y);
+      },
+      x);
+}
+
+/// As upstream expands them: only the exponent of a wide scale counts.
+ScalarFunction applyScale(Operation *op, const Contract &contract) {
+  auto getFunction = [&](StringRef name, Value typed) {
+    return getFloatFunction(
+        name, contract.getRounding(*getStorageType(typed.getType())), false);
+  };
+  bool widens = isa<arith::ScalingExtFOp>(op);
+  bool isWide =
+      getElementTypeOrSelf(op->getOperand(1)).getIntOrFloatBitWidth() > 8;
+  ScalarFunction scale = widens ? getFunction("arith.mulf", op->getResult(0))
+                                : getFunction("arith.divf", op->getOperand(0));
+  ScalarFunction narrow = getFunction("arith.truncf", op->getResult(0));
+  return [=](N x, N factor, N) {
+    if (isWide)
+      factor = roundToPower(factor, arith::RoundingMode::toward_zero);
+    N scaled = scale(x, factor, {});
+    return widens ? scaled : narrow(scaled, {}, {});
+  };
+}
+
 unsigned getWidth(Type type) {
   return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
 }
@@ -261,11 +304,14 @@ ScalarFunction getScalarFunction(Operation *op, const Contract &contract,
       return rounding.apply(
           {isSigned ? double(integer.s) : double(integer.u), a.sigma});
     };
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return applyScale(op, contract);
   if (auto cast = dyn_cast<arith::TruncFOp>(op);
-      cast &&
-      cast.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) !=
-          arith::RoundingMode::to_nearest_even)
-    return [=](N a, N, N) { return rounding.allow(a); };
+      cast && cast.getRoundingmode().value_or(kNearest) != kNearest)
+    return [=, mode = *cast.getRoundingmode()](N a, N, N) {
+      return toStorage == ElementType::F8E8M0 ? roundToPower(a, mode)
+                                              : rounding.allow(a);
+    };
   if (IntegerFunction f = getIntegerFunction(name))
     return wrapIntegerFunction(name, f, getWidth(from), getWidth(to),
                                op->getNumOperands() == 1);

@@ -67,7 +67,7 @@ absl::Status Verifier::run() {
 }
 
 void Verifier::check(const TensorSpec &spec) {
-  require(spec.type <= ElementType::I64, "an element type is unknown");
+  require(isKnown(spec.type), "an element type is unknown");
   require(spec.shape.size() <= kMaxRank, "a tensor has too many dimensions");
   for (const Size &size : spec.shape) {
     require(size.getFactor() >= 0, "an extent is negative");
@@ -120,8 +120,7 @@ void Verifier::check(const Launch &launch, const LaunchPlan &plan) {
   for (BufferRef buffer : launch.outputs)
     check(buffer, plan);
 
-  require(launch.info.operandType <= ElementType::I64,
-          "an element type is unknown");
+  require(isKnown(launch.info.operandType), "an element type is unknown");
 
   const LaunchDescription &description = launch.description;
   for (int axis = 0; axis < 3; ++axis) {
@@ -186,7 +185,7 @@ void Verifier::check(const TensorMapParameter &map, const Launch &launch) {
   require(rank <= kMaxTensorMapRank && map.strideBytes.size() + 1 == rank &&
               map.box.size() == rank,
           "a tensor map has a bad rank");
-  require(map.type <= ElementType::I64, "an element type is unknown");
+  require(isKnown(map.type), "an element type is unknown");
   auto isOneOf = [](uint32_t value, std::initializer_list<uint32_t> values) {
     return std::ranges::count(values, value) != 0;
   };

@@ -55,7 +55,8 @@ absl::StatusOr<std::vector<HostTensor>> gpufuse::drawArguments(
       tensor.set(i, isInteger ? std::floor(value) : value);
     }
     std::string &bytes = tensor.bytes;
-    size_t block = drawn * getByteWidth(spec.type);
+    size_t block =
+        isNibble(spec.type) ? (drawn + 1) / 2 : drawn * getByteWidth(spec.type);
     for (size_t at = block; at < bytes.size(); at += block)
       std::copy_n(bytes.begin(), std::min(block, bytes.size() - at),
                   bytes.begin() + at);

@@ -74,12 +74,16 @@ static void solveOne(const Size &size, int64_t extent, SymbolValues &symbols,
 
 static bool matches(const TensorSpec &spec, const TensorRef &tensor,
                     const SymbolValues &symbols) {
-  if (spec.type != tensor.type || spec.shape.size() != tensor.shape.size())
+  bool isInBytes = isNibble(spec.type) && tensor.type == ElementType::I8;
+  if ((spec.type != tensor.type && !isInBytes) ||
+      spec.shape.size() != tensor.shape.size())
     return false;
-  for (size_t i = 0; i < spec.shape.size(); ++i)
-    if (tensor.shape[i] < 0 ||
-        evaluate(spec.shape[i], symbols) != tensor.shape[i])
+  for (size_t i = 0; i < spec.shape.size(); ++i) {
+    int64_t perUnit = isInBytes && i + 1 == spec.shape.size() ? 2 : 1;
+    int64_t extent = evaluate(spec.shape[i], symbols);
+    if (extent < 0 || extent / perUnit != tensor.shape[i])
       return false;
+  }
   return true;
 }
 
@@ -112,7 +116,8 @@ static absl::Status checkTensors(const char *role,
     return absl::InvalidArgumentError(absl::StrCat(
         role, " ", i, " is ", describeTensor(tensors[i].type, tensors[i].shape),
         ", but the program needs ", specs[i].str(),
-        sameRank ? describeSymbols(specs[i], symbols) : ""));
+        sameRank ? describeSymbols(specs[i], symbols) : "",
+        isNibble(specs[i].type) ? ", or bytes with half the last extent" : ""));
   }
   return absl::OkStatus();
 }

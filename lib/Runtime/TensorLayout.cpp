@@ -74,6 +74,9 @@ absl::StatusOr<Footprint> gpufuse::getFootprint(const TensorRef &tensor) {
         "is not aligned to its ", getByteWidth(tensor.type), "-byte elements"));
   if (isRowMajor(tensor))
     return Footprint{tensor.address, tensor.address + bytes, bytes};
+  if (isNibble(tensor.type))
+    return absl::InvalidArgumentError(
+        "has four-bit elements and is not dense; pass it as bytes");
   return getStridedFootprint(tensor, bytes);
 }
 
@@ -101,11 +104,12 @@ StagingCopy gpufuse::getStagingCopy(const TensorRef &tensor, uint64_t dense,
                       width,     toDense,
                       /*rank=*/0};
   for (size_t dim = tensor.shape.size(); dim-- > 0;) {
-    int64_t extent = tensor.shape[dim];
+    bool holdsPairs = isNibble(tensor.type) && dim + 1 == tensor.shape.size();
+    int64_t extent = tensor.shape[dim] / (holdsPairs ? 2 : 1);
     if (extent == 1)
       continue;
-    int64_t stride = width * (tensor.strides.empty() ? copy.numElements
-                                                     : tensor.strides[dim]);
+    bool isDense = tensor.strides.empty() || isNibble(tensor.type);
+    int64_t stride = width * (isDense ? copy.numElements : tensor.strides[dim]);
     int64_t inner = copy.rank - 1;
     if (inner >= 0 && stride == copy.strideBytes[inner] * copy.extents[inner]) {
       copy.extents[inner] *= extent;

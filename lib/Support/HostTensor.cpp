@@ -20,8 +20,9 @@ namespace {
 struct FloatFormat {
   int exponentBits;
   int fractionBits;
-  /// Without infinities, only the largest code is NaN.
-  bool hasInfinity = true;
+  /// Without infinities, only the largest code is NaN. Without NaN, that is a
+  /// number too, and values saturate.
+  bool hasInfinity = true, hasNan = true;
 
   int getMinExponent() const { return 2 - (1 << (exponentBits - 1)); }
   uint64_t getSignBit() const { return 1ull << (exponentBits + fractionBits); }
@@ -40,7 +41,7 @@ struct FloatFormat {
 double FloatFormat::decode(uint64_t bits) const {
   double sign = bits & getSignBit() ? -1 : 1;
   bits &= getSignBit() - 1;
-  if (bits >= getOverflow())
+  if (hasNan && bits >= getOverflow())
     return hasInfinity && bits == getOverflow() ? sign * INFINITY : NAN;
   // Subnormals share the first binade's spacing.
   int binade = std::max<int>(bits >> fractionBits, 1) - 1;
@@ -76,9 +77,23 @@ static FloatFormat getFormat(ElementType type) {
     return {4, 3, /*hasInfinity=*/false};
   case ElementType::F8E5M2:
     return {5, 2};
+  case ElementType::F4E2M1:
+    return {2, 1, /*hasInfinity=*/false, /*hasNan=*/false};
   default:
     return {8, 23};
   }
+}
+
+static double decodeE8M0(uint64_t bits) {
+  return bits == 255 ? NAN : std::ldexp(1.0, static_cast<int>(bits) - 127);
+}
+
+static uint64_t encodeE8M0(double value) {
+  if (!(std::abs(value) < 0x1.8p127))
+    return 255;
+  if (std::abs(value) <= 0x1p-127)
+    return 0;
+  return std::max(std::ilogb(value / 0.75) + 127, 1);
 }
 
 HostTensor HostTensor::getZeros(ElementType type, std::vector<int64_t> shape) {
@@ -89,12 +104,17 @@ HostTensor HostTensor::getZeros(ElementType type, std::vector<int64_t> shape) {
 double HostTensor::get(int64_t index) const {
   int width = getByteWidth(type);
   uint64_t bits = 0;
-  std::memcpy(&bits, bytes.data() + index * width, width);
+  if (isNibble(type))
+    bits = bytes[index / 2] >> index % 2 * 4 & 15;
+  else
+    std::memcpy(&bits, bytes.data() + index * width, width);
   if (type == ElementType::F64)
     return std::bit_cast<double>(bits);
+  if (type == ElementType::F8E8M0)
+    return decodeE8M0(bits);
   if (isFloat(type))
     return getFormat(type).decode(bits);
-  int unused = 64 - 8 * width;
+  int unused = 64 - (isNibble(type) ? 4 : 8 * width);
   return static_cast<int64_t>(bits << unused) >> unused;
 }
 
@@ -102,14 +122,29 @@ void HostTensor::set(int64_t index, double value) {
   uint64_t bits;
   if (type == ElementType::F64)
     bits = std::bit_cast<uint64_t>(value);
+  else if (type == ElementType::F8E8M0)
+    bits = encodeE8M0(value);
   else if (isFloat(type))
     bits = getFormat(type).encode(value);
   else if (type == ElementType::I1)
     bits = value != 0;
   else
     bits = static_cast<int64_t>(value);
+  if (isNibble(type)) {
+    int shift = index % 2 * 4;
+    char &pair = bytes[index / 2];
+    pair = static_cast<char>((pair & ~(15 << shift)) | (bits & 15) << shift);
+    return;
+  }
   int width = getByteWidth(type);
   std::memcpy(bytes.data() + index * width, &bits, width);
+}
+
+HostTensor HostTensor::reinterpret(ElementType other) const {
+  HostTensor result = {other, shape, bytes};
+  if (!shape.empty())
+    result.shape.back() = isNibble(other) ? shape.back() * 2 : shape.back() / 2;
+  return result;
 }
 
 std::optional<int64_t> gpufuse::getByteSize(ElementType type,
@@ -122,11 +157,13 @@ std::optional<int64_t> gpufuse::getByteSize(ElementType type,
     isEmpty |= extent == 0;
     isHuge |= __builtin_mul_overflow(bytes, extent, &bytes);
   }
+  if (isNibble(type) && (shape.empty() || shape.back() % 2))
+    return std::nullopt;
   if (isEmpty)
     return 0;
   if (isHuge || bytes >= int64_t{1} << 62)
     return std::nullopt;
-  return bytes;
+  return isNibble(type) ? bytes / 2 : bytes;
 }
 
 std::string gpufuse::describeTensor(ElementType type,

@@ -22,7 +22,8 @@ using Json = nlohmann::json;
 /// The format's own limit.
 static constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 
-/// A type is written under the first name that it has here.
+/// A type is written under the first name that it has here, and a name is read
+/// as its first type. The format has no four-bit integers, so they go as bytes.
 static constexpr std::pair<const char *, ElementType> kTypeNames[] = {
     {"F16", ElementType::F16},        {"BF16", ElementType::BF16},
     {"F32", ElementType::F32},        {"F64", ElementType::F64},
@@ -31,7 +32,8 @@ static constexpr std::pair<const char *, ElementType> kTypeNames[] = {
     {"I16", ElementType::I16},        {"I32", ElementType::I32},
     {"I64", ElementType::I64},        {"U8", ElementType::I8},
     {"U16", ElementType::I16},        {"U32", ElementType::I32},
-    {"U64", ElementType::I64},
+    {"U64", ElementType::I64},        {"F8_E8M0", ElementType::F8E8M0},
+    {"F4", ElementType::F4E2M1},      {"U8", ElementType::I4},
 };
 
 template <typename... Parts>
@@ -74,6 +76,9 @@ parseTensor(const std::string &name, const Json &entry, std::string_view data) {
   if (begin > end || static_cast<uint64_t>(end) > data.size())
     return refuse("'", name, "' lies at bytes ", begin, " to ", end,
                   ", but there are ", data.size(), " bytes of data");
+  if (isNibble(known->second) && (shape->empty() || shape->back() % 2))
+    return refuse("'", name, "' is ", describeTensor(known->second, *shape),
+                  ", but four-bit elements need an even last extent");
   if (getByteSize(known->second, *shape) != end - begin)
     return refuse("'", name, "' is ", describeTensor(known->second, *shape),
                   ", which is not ", end - begin, " bytes");
@@ -124,7 +129,9 @@ std::string gpufuse::serializeSafetensors(const NamedTensors &tensors) {
     entry["dtype"] = std::ranges::find_if(kTypeNames, [&](const auto &pair) {
                        return pair.second == tensor.type;
                      })->first;
-    entry["shape"] = tensor.shape;
+    entry["shape"] = tensor.type == ElementType::I4
+                         ? tensor.reinterpret(ElementType::I8).shape
+                         : tensor.shape;
     entry["data_offsets"] = {offset, offset + tensor.bytes.size()};
     offset += tensor.bytes.size();
   }

@@ -21,10 +21,6 @@ constexpr double kLanes = kSchedulers * kWarpSize;
 constexpr double kSpecialLanes = 16;
 constexpr double kVectorBytes = 16, kSectorBytes = 32;
 
-double getWidth(const OperandSummary &operand) {
-  return getBitWidth(operand.getStoredType()) / 8.0;
-}
-
 double ceilDiv(double a, double b) { return std::ceil(a / b); }
 
 double getScalarCycles(const ScalarCost &cost) {
@@ -42,8 +38,8 @@ public:
               const BlockDesign &block, const Gpu &gpu)
       : kernel(kernel), config(config), block(block), gpu(gpu),
         loop(getCapabilities(config)), tiles(countTiles(kernel, config)),
-        lhsWidth(getWidth(kernel.lhs)),
-        rhsWidth(getWidth(kernel.sections.front().rhs.front())),
+        lhsWidth(kernel.lhs.getStoredBytes()),
+        rhsWidth(kernel.sections.front().rhs.front().getStoredBytes()),
         tileM(config.tileM), tileN(config.tileN), tileK(config.tileK),
         liveRows(std::max<double>(kernel.rows, 1) /
                  std::max<double>(tiles.rows, 1)),
@@ -88,7 +84,7 @@ double GemmCounter::getCopyInstructions() const {
     double each = operand.alignBytes < 4
                       ? 30
                       : (isRagged ? 12 : 4) * kVectorBytes / operand.alignBytes;
-    return each * ceilDiv(extent * tileK * getWidth(operand),
+    return each * ceilDiv(extent * tileK * operand.getStoredBytes(),
                           kVectorBytes * kWarpSize * getTileWarps());
   };
   return countCopies(tileM, kernel.lhs) +
@@ -118,14 +114,20 @@ void GemmCounter::countStep(Demand &demand) const {
       std::min(kernel.lhs.alignBytes,
                kernel.sections.front().rhs.front().alignBytes) < 4;
   step.instructions = products.instructions + getCopyInstructions();
-  if (const std::optional<DecodeSummary> &decode = kernel.lhs.decode) {
+  if (const std::optional<ScalarCost> &prologue = kernel.lhs.prologue) {
     // Each chunk is read, decoded and written back.
     double chunks = ceilDiv(tileM * tileK * lhsWidth,
                             kVectorBytes * kWarpSize * getTileWarps());
     step.instructions += 20 + chunks * (2 + kVectorBytes / lhsWidth * kLanes *
-                                                getScalarCycles(decode->cost));
+                                                getScalarCycles(*prologue));
     step.sharedBytes += 2 * tileM * tileK * lhsWidth;
   }
+  // Some warp fetches each parameter, and writes it to its table.
+  Stage stage = planStage(kernel, config);
+  for (const Stage::Table &table : {stage.lhsTable, stage.rhsTable})
+    step.instructions += 10 * table.count *
+                         ceilDiv(table.countEntries(), kWarpSize) /
+                         getTileWarps();
   step.issueCycles = step.instructions * getTileWarps() / kSchedulers;
 }
 

@@ -46,18 +46,44 @@ bool gpufuse::dividesAmongWarps(const KernelSummary &kernel,
   });
 }
 
-static Stage listOperands(const KernelSummary &kernel,
-                          const KernelConfig &config) {
+/// Makes room for an operand of which a tile has `lines`.
+static void widenTable(Stage::Table &table, const ParameterSummary &operand,
+                       int lines, int tileK) {
+  table.hasScale |= operand.hasScale;
+  table.count = std::max(table.count, operand.count);
+  int shared = std::gcd(std::gcd(operand.blockLines, lines), table.sharedLines);
+  table.sharedLines = shared & -shared;
+  table.blocks =
+      std::max<int>(table.blocks, tileK / std::gcd(operand.blockDepth, tileK));
+}
+
+Stage gpufuse::planStage(const KernelSummary &kernel,
+                         const KernelConfig &config) {
   auto getLineBytes = [&](const OperandSummary &operand) {
-    return countBytes(operand.getStoredType(), config.tileK);
+    return static_cast<int>(operand.getStoredBytes() * config.tileK);
   };
+  Stage stage = {.lhsTable = {.lines = config.tileM, .sharedLines = 0},
+                 .rhsTable = {.lines = config.tileN, .sharedLines = 0}};
+  widenTable(stage.lhsTable, kernel.lhs.parameters, config.tileM, config.tileK);
   int rhsLineBytes = 0;
   for (const SectionSummary &section : kernel.sections)
-    for (const OperandSummary &rhs : section.rhs)
+    for (const OperandSummary &rhs : section.rhs) {
       rhsLineBytes = std::max(rhsLineBytes, getLineBytes(rhs));
-  Stage stage;
+      widenTable(stage.rhsTable, rhs.parameters,
+                 std::max(getTileColumns(section, config), 1), config.tileK);
+    }
   stage.add(config.tileM, getLineBytes(kernel.lhs));
   stage.add(config.tileN, rhsLineBytes);
+
+  for (Stage::Table *table : {&stage.lhsTable, &stage.rhsTable}) {
+    table->count += table->hasScale;
+    table->offset = stage.bytes + stage.tableBytes;
+    stage.tableBytes += roundUpTo(table->getBytes(), 16);
+  }
+  stage.tableBytes =
+      roundUpTo(stage.tableBytes,
+                getCapabilities(config).usesTma ? kSwizzleAlignment : 128);
+  stage.bytes += stage.tableBytes;
   return stage;
 }
 
@@ -96,7 +122,8 @@ static void planRegisters(const KernelSummary &kernel,
     return;
 
   // The producer gives up what it can spare, and more if the consumers need it.
-  for (int producer : {40, 32, 24}) {
+  for (int producer = 40; producer >= plan.leastProducerRegisters;
+       producer -= 8) {
     int pool = atLaunch * (plan.teams + 1) - producer;
     int consumer = std::min(pool / plan.teams / 8 * 8, 240);
     if (consumer > plan.registerLimit) {
@@ -122,7 +149,7 @@ static void planCluster(const KernelSummary &kernel, const KernelConfig &config,
   if (!getCapabilities(config).usesTma)
     return;
   // A stage's release does not order a prologue's accesses for other blocks.
-  if (!kernel.lhs.decode)
+  if (!kernel.lhs.prologue)
     plan.lhsSlices =
         countSlices(kernel.lhs, config.tileM, config.tileK, config.clusterN);
   plan.rhsSlices = config.clusterM;
@@ -212,7 +239,7 @@ int gpufuse::getSharedBudget(Arch arch, int blocksPerSm) {
 
 GemmPlan gpufuse::planGemm(const KernelSummary &kernel,
                            const KernelConfig &config, Arch arch) {
-  GemmPlan plan = {listOperands(kernel, config)};
+  GemmPlan plan = {planStage(kernel, config)};
   getMainLoop(config.schedule).planBlock(kernel, config, plan);
   plan.stagingBuffers = getCapabilities(config).usesTma ? 2 : 1;
   plan.streamsRhs = kernel.rows <= config.tileM && config.clusterM == 1;

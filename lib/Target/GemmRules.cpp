@@ -50,27 +50,35 @@ static const char *checkKnobs(const KernelSummary &kernel,
   return nullptr;
 }
 
-const char *gpufuse::findDecodingObstacle(const KernelSummary &kernel) {
-  const OperandSummary &lhs = kernel.lhs;
-  bool isIndexed = lhs.isIndexed;
-  for (const SectionSummary &section : kernel.sections) {
-    for (const OperandSummary &rhs : section.rhs) {
-      if (rhs.decode)
-        return "the main loop cannot decode its right operand";
-      isIndexed |= rhs.isIndexed;
-    }
-  }
-  if (isIndexed)
+const char *gpufuse::findCopyingObstacle(const KernelSummary &kernel) {
+  if (kernel.hasOperand([](const auto &operand) { return operand.isIndexed; }))
     return "the main loop cannot load an operand through an index";
-  if (!lhs.decode)
-    return nullptr;
-  if (!lhs.kMajor || lhs.getStoredType() != lhs.type ||
-      (lhs.type != ElementType::BF16 && lhs.type != ElementType::F32))
-    return "the main loop decodes only contiguous bf16 or f32 rows, to the "
-           "same type";
-  if (std::ranges::any_of(lhs.decode->scales, &ScaleSummary::blockLines))
-    return "the main loop cannot decode with a value that varies by row";
+  if (kernel.rowStatistics > 0 && !kernel.lhs.prologue)
+    return "row statistics need contiguous bf16 or f32 rows that keep their "
+           "type, and no other value that varies by row";
+  if (!kernel.addedProducts.empty() &&
+      (kernel.isDecoded() || kernel.isScaled()))
+    return "a sum of products cannot decode or scale its operands";
   return nullptr;
+}
+
+/// Whether the packed lines of each tile are whole chunks of 16 bytes.
+static bool fillsChunks(const KernelSummary &kernel,
+                        const KernelConfig &config) {
+  auto fills = [&](const OperandSummary &operand, int lines) {
+    if (!operand.decode)
+      return true;
+    auto [type, perLine, perDepth, cost] = *operand.decode;
+    int bytes = countBytes(type, operand.kMajor ? config.tileK / perDepth
+                                                : lines / perLine);
+    return bytes % 16 == 0 && (!operand.kMajor || bytes <= 256);
+  };
+  return fills(kernel.lhs, config.tileM) &&
+         std::ranges::all_of(kernel.sections, [&](const auto &section) {
+           return std::ranges::all_of(section.rhs, [&](const auto &rhs) {
+             return fills(rhs, getTileColumns(section, config));
+           });
+         });
 }
 
 static const char *checkOperands(const KernelSummary &kernel,
@@ -78,6 +86,14 @@ static const char *checkOperands(const KernelSummary &kernel,
   if (const char *rule =
           getMainLoop(config.schedule).findObstacle(kernel, arch))
     return rule;
+  if (!fillsChunks(kernel, config))
+    return "a tile needs a multiple of 16 bytes of each packed line, and at "
+           "most 256";
+  if (kernel.isScaled() &&
+      countBytes(kernel.lhs.type, config.tileK) <
+          32 * planStage(kernel, config).countScaledBlocks())
+    return "a scaled operand's parameters must be constant over 32 bytes of "
+           "the depth";
   if (config.splitK > 1 && !kernel.dynamicDepth &&
       config.splitK > kernel.countSteps(config.tileK))
     return "each part of split_k needs at least one step of tile_k";

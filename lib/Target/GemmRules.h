@@ -53,11 +53,10 @@ inline const LoopCapabilities &getCapabilities(const KernelConfig &config) {
   return getMainLoop(config.schedule).capabilities;
 }
 
-/// The obstacle for a loop that copies strided tiles, and whose only decoding
-/// is that of device/Prologue.cuh.
-const char *findDecodingObstacle(const KernelSummary &kernel);
+/// The obstacle for any loop that copies strided tiles.
+const char *findCopyingObstacle(const KernelSummary &kernel);
 inline int getPrologueRegisters(const KernelSummary &kernel) {
-  return kernel.lhs.decode ? 32 : 0;
+  return kernel.lhs.prologue ? 32 : 0;
 }
 
 /// With `warpsN` warps side by side, whether each has whole fragments of every

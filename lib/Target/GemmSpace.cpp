@@ -106,7 +106,7 @@ void GemmSpace::addSchedule(Schedule schedule) {
   config.pdl = gpu.getArchInfo().hasDependentLaunch;
   config = forced.applyTo(config);
   loop = &getMainLoop(schedule);
-  candidates = loop->getCandidates(wide);
+  candidates = loop->getCandidates(kernel, wide);
   std::vector<int> depths;
   for (int bytes : candidates.depthBytes)
     depths.push_back(countFitting(kernel.lhs.type, bytes));

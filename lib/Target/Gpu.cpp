@@ -68,8 +68,8 @@ double Gpu::getTensorFlopsPerCycle(ElementType operand) const {
   if (operand == ElementType::F32)
     return tensorFlopsPerCycle / 2.0;
   bool isFp8 = operand == ElementType::F8E4M3 || operand == ElementType::F8E5M2;
-  return isFp8 && getArchInfo().hasFp8 ? 2.0 * tensorFlopsPerCycle
-                                       : tensorFlopsPerCycle;
+  bool isDoubled = isFp8 ? getArchInfo().hasFp8 : operand == ElementType::I8;
+  return isDoubled ? 2.0 * tensorFlopsPerCycle : tensorFlopsPerCycle;
 }
 
 double Gpu::getPeakFlops(ElementType operand) const {

@@ -162,6 +162,15 @@ static bool keepsColumns(const SectionSummary &section,
           section.columns <= config.tileN);
 }
 
+static bool keepsGroupsInWarps(const KernelSummary &kernel,
+                               const KernelConfig &config) {
+  int64_t group = kernel.sections.front().columnGroup;
+  RowLayout layout = getRowLayout(kernel, config);
+  int64_t threads = std::min<int64_t>(group / layout.vectorN, layout.threadsN);
+  return config.tileN % group == 0 &&
+         threads <= layout.threadsN / layout.getWarpsPerRow();
+}
+
 /// The rule that `config` breaks, or null.
 static const char *findPartViolation(const KernelSummary &kernel,
                                      const KernelConfig &config, Arch arch) {
@@ -193,6 +202,8 @@ static const char *findPartViolation(const KernelSummary &kernel,
     return "only an associative reduction can be split";
   if (section.hasFold && config.tileM < threads)
     return "a fold runs in one thread, so tile_m must cover the threads";
+  if (section.groupReductions && !keepsGroupsInWarps(kernel, config))
+    return "a warp's columns must hold whole groups of each reduction";
   if (getRowExchangeBytes(kernel, config) > kMaxExchangeBytes)
     return "too many warps share too many rows";
   if (config.raster < 1 || config.raster > kMaxBandTiles)
@@ -400,8 +411,15 @@ gpufuse::enumerateRowConfigs(const KernelSummary &kernel, const Gpu &gpu) {
       propose(config);
     }
   }
-  // One thread for each row suits every kernel.
+  if (!configs.empty())
+    return configs;
+  // One thread for each row suits every kernel, or else one warp.
+  int group = 1;
+  for (const SectionSummary &section : kernel.sections)
+    group = std::max<int>(group, section.columnGroup);
+  propose({.tileM = kWarpSize, .tileN = group, .warps = 1});
   if (configs.empty())
-    configs.push_back({.tileM = kWarpSize, .tileN = 1, .warps = 1});
+    configs.push_back(
+        {.tileM = 1, .tileN = std::max(group, kWarpSize), .warps = 1});
   return configs;
 }

@@ -101,6 +101,23 @@ def run_cutlass_gemm(gemm, size, splits, seed):
     return session.expect(addresses["out"], want, gemm.types[2], gemm_slack(gemm), gemm.layouts[2])
 
 
+def run_integer_gemm(capability, seed):
+    session, shape = Session(capability, seed), (64, 1280)
+    operand = Tensor("i8", shape, (64, 128)) if capability == 90 else Tensor("i8")
+    tensors = {"a": operand, "b": operand, "out": Tensor("i32")}
+    kernel = TritonKernel("integer_matmul", capability, tensors, {"K": shape[1]})
+    a, b = session.random.integers(-128, 128, (2, *shape), np.int8)
+    # This sum is past what f32 holds.
+    a[0], b[0] = 127, [2] + [127] * (shape[1] - 1)
+    device = session.device
+    at = {"a": device.upload(a.tobytes()), "b": device.upload(b.tobytes())}
+    out = device.allocate(4 * 64 * 64)
+    device.launch(kernel.prepare_launch(device, [1], **at, out=out))
+    got = np.frombuffer(device.download(out, 4 * 64 * 64), np.int32).reshape(64, 64)
+    np.testing.assert_array_equal(got, a.astype(np.int32) @ b.T.astype(np.int32))
+    return device.take_forms()
+
+
 def softmax_kernel(capability, dtype, columns, dependent=False):
     return TritonKernel(
         "softmax",
@@ -251,6 +268,7 @@ ROW_KERNELS = {
 
 CASES = {
     **{f"triton-{name}": (run_triton_gemm, gemm) for name, gemm in TRITON_GEMMS.items()},
+    **{f"triton-sm{capability}-int8": (run_integer_gemm, capability) for capability in (80, 90)},
     **{f"triton-{name}": case for name, case in ROW_KERNELS.items()},
     **{f"cutlass-{name}": (run_cutlass_gemm, *case) for name, case in CUTLASS_GEMMS.items()},
 }

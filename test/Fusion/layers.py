@@ -242,7 +242,7 @@ def convolution(x, w):
     return nn.relu(lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout))
 
 
-@layer(2, (9, 16), (16, 48, jnp.int8), (48,))
+@layer(1, (9, 16), (16, 48, jnp.int8), (48,))
 def int8_weights(x, w, scale):
     return x @ (w.astype(bf16) * scale)
 

@@ -27,7 +27,8 @@ static std::optional<int64_t> findWrongRun(const HostTensor &actual,
   int64_t size = actual.getNumElements();
   for (int64_t start = 0; start < size; start += kRunLength) {
     int64_t end = std::min(start + kRunLength, size);
-    size_t offset = start * width, bytes = (end - start) * width;
+    int bits = isNibble(actual.type) ? 4 : 8 * width;
+    size_t offset = start * bits / 8, bytes = (end - start) * bits / 8;
     if (actual.bytes.compare(offset, bytes, expected.bytes, offset, bytes) == 0)
       continue;
     double scale = 0;

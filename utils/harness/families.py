@@ -69,6 +69,9 @@ FP8_PAIRS = [(a, b) for a in ("e4m3", "e5m2") for b in ("e4m3", "e5m2")]
 # A b that is contiguous in n is swizzled in the longest lines that divide the tile.
 WGMMA_LAYOUTS = [(a + b, n) for a in "rc" for b, n in (("c", 64), ("r", 64), ("r", 32), ("r", 48))]
 SKINNY = (13, 272, 1040)
+BLOCKED = (136, 144, 384)
+I8 = ("i8", "i8", "f32")
+MIXED = ("bf16", "i8", "bf16")
 
 FAMILIES = (
     _wgmma("cooperative", "tile_m=128,tile_n=256,cluster_m=2,staged=1", activation="gelu"),
@@ -104,6 +107,12 @@ FAMILIES = (
     _multistage("fp8-widened", types=("e4m3", "e5m2", "bf16")),
     _wgmma("fast-accum", types=FP8, flag="--fast-accum"),
     _multistage("fast-accum", capability=89, types=FP8, flag="--fast-accum"),
+    _wgmma("int8", types=I8),
+    _multistage("int8", types=I8),
+    _wgmma("block-scales", "tile_m=128,tile_n=256", size=BLOCKED, types=FP8, block=128),
+    _multistage("block-scales", capability=89, size=BLOCKED, types=FP8, block=32),
+    _multistage("decoded", size=SKINNY, types=MIXED),
+    _multistage("decoded-groups", size=BLOCKED, types=MIXED, block=64),
     _wgmma("fp8-out", "staged=1", types=("e4m3", "e4m3", "e4m3")),
     *(_wgmma(f"{a}-{b}", types=(a, b, "bf16")) for a, b in FP8_PAIRS),
     *(_multistage(f"{a}-{b}", capability=89, types=(a, b, "bf16")) for a, b in FP8_PAIRS),

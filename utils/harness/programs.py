@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from utils.harness.tensors import MLIR_NAMES, TensorType
+from utils.harness.tensors import ELEMENT_BYTES, MLIR_NAMES, TensorType
 
 ACTIVATIONS = {
     "none": [],
@@ -102,7 +102,9 @@ def _region(inputs: list[str], output: str, body: list[str], sums: bool) -> list
     names = [f"%x{i}" if element == "f32" else f"%narrow{i}" for i, element in enumerate(inputs)]
     header = ", ".join(f"{name}: {element}" for name, element in zip(names, inputs, strict=True))
     lines = [
-        f"%x{i} = arith.extf %narrow{i} : {t} to f32" for i, t in enumerate(inputs) if t != "f32"
+        f"%x{i} = arith.{'sitofp' if t == 'i8' else 'extf'} %narrow{i} : {t} to f32"
+        for i, t in enumerate(inputs)
+        if t != "f32"
     ]
     lines += body
 
@@ -135,12 +137,16 @@ class GemmProgram:
     normalize: bool = False
     # Adds a second result: the sum of each column.
     column_sums: bool = False
+    # Each line of an 8-bit operand has an f32 scale for so many values of k, unless it is 0.
+    block: int = 0
 
     def mlir(self) -> str:
-        function = Function({"b": self.batch, **dict(zip("mnk", self.size, strict=True))})
+        m, n, k = self.size
+        depths = {"g": k // self.block, "k": self.block} if self.block else {"k": k}
+        function = Function({"b": self.batch, "m": m, "n": n, **depths})
         batch = "b" if self.batch else ""
         a_loops, b_loops, out_loops = (
-            batch + (loops if layout == "r" else loops[::-1])
+            batch + (loops if layout == "r" else loops[::-1]).replace("k", "".join(depths))
             for loops, layout in zip(("mk", "kn", "mn"), self.layouts, strict=True)
         )
         out_type, square = self.types[2], ["%square = arith.mulf %x0, %x0 : f32"]
@@ -150,6 +156,14 @@ class GemmProgram:
         if self.prologue:
             a = function.generic("squared", self.types[0], a_loops, [a], square)
         multiply = ["%term = arith.mulf %x0, %x1 : f32"]
+
+        def scale(x: Value) -> Value:
+            if not self.block or ELEMENT_BYTES[x.type.element] > 1:
+                return x
+            scales = function.argument(f"{x.name[1:]}_scales", "f32", x.loops.replace("k", ""))
+            return function.generic(f"{x.name[1:]}_scaled", "f32", x.loops, [x, scales], multiply)
+
+        a, b = scale(a), scale(b)
         product = function.generic("product", "f32", batch + "mn", [a, b], multiply)
 
         body = ["%biased = arith.addf %x0, %x1 : f32", *ACTIVATIONS[self.activation]]

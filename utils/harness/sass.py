@@ -8,7 +8,7 @@ from pathlib import Path
 
 from utils.harness.paths import cuda_tool
 
-TENSOR_CORE_OPCODES = {"HMMA", "QMMA", "HGMMA", "QGMMA"}
+TENSOR_CORE_OPCODES = {"HMMA", "IMMA", "QMMA", "HGMMA", "IGMMA", "QGMMA"}
 LINE = re.compile(
     r"^(\.L_\w+):|^\s+/\*[0-9a-f]+\*/\s+(@\S+\s+)?(\w+)(.*);(?:.*\n\s+/\* (0x\w+) \*/)?",
     re.MULTILINE,

@@ -8,7 +8,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-ELEMENT_BYTES = {"e4m3": 1, "e5m2": 1, "f16": 2, "bf16": 2, "f32": 4, "i32": 4}
+ELEMENT_BYTES = {"i8": 1, "e4m3": 1, "e5m2": 1, "f16": 2, "bf16": 2, "f32": 4, "i32": 4}
 MLIR_NAMES = {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}
 # Random data repeats after this many elements. It is prime, so that rows still differ.
 PERIOD = 65537
@@ -40,6 +40,8 @@ class TensorType:
         count = min(self.count, PERIOD)
         if self.element == "i32":
             block = array.array("i", source.choices(range(LABELS), k=count)).tobytes()
+        elif self.element == "i8":
+            block = source.randbytes(count)
         else:
             block = encode([source.uniform(-scale, scale) for _ in range(count)], self.element)
         whole, rest = divmod(self.size, len(block))

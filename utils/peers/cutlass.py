@@ -71,15 +71,24 @@ class CutlassGemm:
 
     def build(self) -> Build:
         source = SOURCES / ("Ampere.cu" if self.arch == "sm_80" else "Hopper.cu")
-        flags = [*NVCC_FLAGS, f"-gencode=arch=compute_{self.arch[3:]},code={self.arch}"]
-        flags += [f"-D{name}={value}" for name, value in self.macros().items()]
-        key = (
-            importlib.metadata.version("nvidia-cutlass"),
-            subprocess.check_output([cuda_tool("nvcc"), "--version"]),
-            [_without_layout(path.read_text()) for path in (source, SOURCES / "Launch.cuh")],
-            flags,
-        )
-        return cached_build(key, lambda build: _compile(source, flags, build))
+        return _build(source, self.arch, self.macros())
+
+
+def build_quantised(kind: str, arch: str) -> Build:
+    """`kind` is one of the macros by which Quantised.cu picks its kernel."""
+    return _build(SOURCES / "Quantised.cu", arch, {kind: 1})
+
+
+def _build(source: Path, arch: str, macros: dict[str, object]) -> Build:
+    flags = [*NVCC_FLAGS, f"-gencode=arch=compute_{arch[3:]},code={arch}"]
+    flags += [f"-D{name}={value}" for name, value in macros.items()]
+    key = (
+        importlib.metadata.version("nvidia-cutlass"),
+        subprocess.check_output([cuda_tool("nvcc"), "--version"]),
+        [_without_layout(path.read_text()) for path in (source, SOURCES / "Launch.cuh")],
+        flags,
+    )
+    return cached_build(key, lambda build: _compile(source, flags, build))
 
 
 # The kernels that benchmarks set beside ours.

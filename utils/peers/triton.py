@@ -17,6 +17,7 @@ TYPES = {
     "f32": "fp32",
     "e4m3": "fp8e4nv",
     "e5m2": "fp8e5",
+    "i8": "i8",
     "i32": "i32",
 }
 # Triton numbers three of CUtensorMapDataType's values as the device does.

@@ -105,6 +105,21 @@ def tma_matmul(
 
 
 @triton.jit
+def integer_matmul(a, b, out, K: tl.constexpr):
+    """One tile of a[m, k] @ b[n, k], through tensor maps or through pointers."""
+    lines, depths = tl.arange(0, 64), tl.arange(0, 128)
+    total = tl.zeros((64, 64), tl.int32)
+    for start in range(0, K, 128):
+        if isinstance(a, tl.tensor_descriptor):
+            x, y = a.load([0, start]), b.load([0, start])
+        else:
+            offsets = lines[:, None] * K + start + depths[None, :]
+            x, y = tl.load(a + offsets), tl.load(b + offsets)
+        total = tl.dot(x, y.T, total, out_dtype=tl.int32)
+    tl.store(out + lines[:, None] * 64 + lines[None, :], total)
+
+
+@triton.jit
 def softmax(x, out, N: tl.constexpr, WIDTH: tl.constexpr, DEPENDENT: tl.constexpr):
     if DEPENDENT:
         gdc_wait()

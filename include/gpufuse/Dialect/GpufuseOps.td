@@ -97,21 +97,26 @@ def Gpufuse_LhsOp : Gpufuse_IndexedOp<"lhs", [HasParent<"KernelOp">]> {
 
     - The offset is linear in the line and in `k`, and one of those strides is 1
       unless an extent is 1. The batch part is free.
-    - An optional region decodes each stored element into the one that is
-      multiplied, which is `f16`, `bf16`, `f32` or an 8-bit float. It may load
-      values such as scales. Their offsets say which block of elements shares
-      one.
+    - An optional region decodes what is stored into the element that is
+      multiplied, which is `f16`, `bf16`, `f32`, `i8` or an 8-bit float. It may
+      load values such as scales. Their offsets say which block of elements
+      shares one.
+    - With a region, 2, 4 or 8 neighbours along one axis may share a stored
+      word. The offset is then linear in, say, `k floordiv 2`, and the region
+      picks its bits by `k mod 2`.
     - `through` names a tensor with an index for each batch and line, which takes
       the line's place in the offset. The source is then a matrix with a row for
       each line, and an index is clamped to its rows.
 
-    The region of the left operand is called its prologue. After the element, it
-    yields one `f32` for each result. A result is the sum of its values over `k`:
-    a row statistic, which every section may use.
+    After the element, the region of the left operand yields one `f32` for each
+    result. A result is the sum of its values over `k`: a row statistic, which
+    every section may use.
 
     Each main loop says which operands it takes. All take a prologue that maps
     contiguous `bf16` or `f32` rows to the same type, with values that vary only
-    with `b` and `k`. None takes any other region, or `through`.
+    with `b` and `k`. Only such a one may give statistics. All take a
+    `gpufuse.block_scale`. The multistage loop takes any other region. None
+    takes `through`.
 
     ```mlir
     %squares = gpufuse.lhs %x[m * 64 + k] depth 64 : tensor<8x64xbf16> -> f32 {
@@ -172,7 +177,8 @@ def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
   let description = [{
     The sum over `k`, in `f32`, of the kernel's left operand times this right
     operand at (`b`, `n`, `k`), which is described as `gpufuse.lhs` says. Both
-    multiply the same type, except that the two 8-bit floats may be mixed.
+    multiply the same type, except that the two 8-bit floats may be mixed. The
+    sum of `i8` is an `i32`, which wraps round.
 
     A gated activation has two accumulators, which may be halves of one weight:
 
@@ -196,14 +202,39 @@ def Gpufuse_DotOp : Gpufuse_IndexedOp<"dot", [Pure, HasParent<"SectionOp">]> {
   }];
   let arguments = (ins AnyRankedTensor:$source, Gpufuse_Indices:$indices,
                        AffineMapAttr:$offset_map);
-  let results = (outs F32:$result);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
   // Variadic, since the op's generic form and its bytecode may have no region.
   let regions = (region VariadicRegion<SizedRegion<1>>:$decode);
   let assemblyFormat = [{
     $source `` custom<Offset>($offset_map)
     (`through` `(` $indices^ `:` type($indices) `)`)?
-    attr-dict `:` type($source) ($decode^)?
+    attr-dict `:` type($source) `` custom<SumType>(type($result)) ($decode^)?
   }];
+}
+
+def Gpufuse_BlockScaleOp : Gpufuse_Op<"block_scale",
+    [ParentOneOf<["LhsOp", "DotOp"]>]> {
+  let summary = "a factor of each block of an operand";
+  let description = [{
+    Stands at most once in an operand's region, whose element must be a float.
+    `scale` is the same for aligned blocks of 16 or more values of `k`, or 32 if
+    the element has 8 bits. The elements of a block are multiplied and summed,
+    and that sum is multiplied by the scales of both operands.
+
+    A weight in fp8, with a scale for each 128 by 128 elements:
+
+    ```mlir
+    %acc = gpufuse.dot %w[n * 512 + k] : tensor<256x512xf8E4M3FN> {
+    ^bb0(%stored: f8E4M3FN):
+      %0 = gpufuse.load %scales[(n floordiv 128) * 4 + k floordiv 128]
+          : tensor<2x4xf32>
+      gpufuse.block_scale %0
+      gpufuse.yield %stored : f8E4M3FN
+    }
+    ```
+  }];
+  let arguments = (ins F32:$scale);
+  let assemblyFormat = "$scale attr-dict";
 }
 
 def Gpufuse_AddProductOp : Gpufuse_Op<"add_product",
@@ -300,7 +331,8 @@ def Gpufuse_ReduceOp : Gpufuse_Op<"reduce",
 
     After a GEMM the type is `f32`, the section's width is static, and a tile
     (or, for a whole row, a cluster of tiles) must span what is reduced. A
-    kernel with no GEMM takes any type and width, and no `group`.
+    kernel with no GEMM takes any type and width, and a `group` that is a power
+    of two.
 
     ```mlir
     %per_head = gpufuse.reduce sum %square group 128 : f32

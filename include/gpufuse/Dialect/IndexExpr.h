@@ -109,6 +109,9 @@ public:
   IndexExpr getConstantPart() const;
   /// `s` if the expression is `s * axis` plus terms free of the axis.
   std::optional<Size> getStride(Axis axis) const;
+  /// The length of the aligned runs along `axis` that are sure to share a
+  /// value. 0 if it does not depend on the axis.
+  int64_t getBlock(Axis axis) const;
   /// A size that divides every value. Zero for the expression 0.
   Size getKnownDivisor() const;
   /// The largest power of two `v`, up to `limit`, such that from a coordinate

@@ -13,13 +13,11 @@
 #ifndef GPUFUSE_DIALECT_MATRIXACCESS_H
 #define GPUFUSE_DIALECT_MATRIXACCESS_H
 
-#include "gpufuse/Dialect/IndexExpr.h"
+#include "gpufuse/Dialect/Ops.h"
 #include "gpufuse/Target/KernelSummary.h"
 #include "mlir/IR/Value.h"
 
 namespace gpufuse {
-
-class AddProductOp;
 
 struct StridedView {
   /// Their sum is the offset of the first element.
@@ -62,6 +60,7 @@ struct MatrixAccess {
   mlir::Block *decode = nullptr;
   IndexExpr offset;
   Domain domain;
+  WordMatrix words;
   /// The row or the column.
   Axis free;
   OperandSummary summary;

@@ -36,6 +36,24 @@ bool canMultiply(mlir::Type lhs, mlir::Type rhs);
 /// the offset is linear in both, and contiguous along one.
 bool isMatrixLayout(const IndexExpr &offset, Axis free);
 
+/// An operand as the matrix of the words that it is stored in.
+struct WordMatrix {
+  /// Their coordinates count words.
+  IndexExpr offset;
+  Domain domain;
+  /// How many lines, and how many values of k, share a word. One of these is 1.
+  int perLine = 1, perDepth = 1;
+
+  bool isPacked() const { return perLine * perDepth > 1; }
+};
+/// Nothing unless a main loop can address that matrix.
+std::optional<WordMatrix> getWordMatrix(const IndexExpr &offset,
+                                        const Domain &domain, Axis free);
+
+/// A main loop takes a value once for each block of the depth if the blocks are
+/// multiples of this.
+inline constexpr int64_t kLeastDepthBlock = 16;
+
 /// How many values `gpufuse.combine` gives for this kind.
 inline unsigned getNumCombinedValues(ReduceKind kind) {
   return kind >= ReduceKind::ExpSum ? 2 : 1;

@@ -21,6 +21,8 @@ namespace gpufuse {
 using Shape = llvm::SmallVector<Size, 4>;
 
 inline constexpr llvm::StringLiteral kShapeAttrName = "gpufuse.shape";
+/// On an argument or result of bytes, the four-bit type that callers see.
+inline constexpr llvm::StringLiteral kPackedAttrName = "gpufuse.packed";
 
 /// These fail, with no diagnostic, for a type that is not a ranked tensor and
 /// for a dynamic one with no well-formed attribute.

@@ -77,6 +77,18 @@ def LowerTensorOpsPass : ImportPass<"gpufuse-lower-tensor-ops"> {
   }];
 }
 
+def LowerNarrowTypesPass : ImportPass<"gpufuse-lower-narrow-types"> {
+  let summary = "Make packed tensors bytes, and expand scaling casts";
+  let description = [{
+    An argument, result or constant with four-bit elements becomes a tensor of
+    half as many bytes, with a generic that unpacks or packs it. The attribute
+    `gpufuse.packed` keeps the element type of an argument or result.
+
+    `arith.scaling_extf` and `scaling_truncf` become casts around a product or a
+    quotient. A directed rounding to `f8E8M0FNU` becomes integer arithmetic.
+  }];
+}
+
 def SimplifyPass : ImportPass<"gpufuse-simplify"> {
   let summary = "Remove what frameworks leave behind";
   let description = [{

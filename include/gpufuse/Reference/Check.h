@@ -20,7 +20,8 @@
 
 namespace gpufuse {
 
-/// A dense row-major tensor in host memory that someone else owns.
+/// A dense row-major tensor in host memory that someone else owns. A four-bit
+/// element takes a byte.
 struct TensorView {
   ElementType type;
   std::vector<int64_t> shape;

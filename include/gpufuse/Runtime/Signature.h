@@ -34,7 +34,8 @@ struct Signature {
   bool operator==(const Signature &) const = default;
 };
 
-/// A tensor that the caller owns. It has the fields of a `DLTensor`.
+/// A tensor that the caller owns. It has the fields of a `DLTensor`. Bytes may
+/// stand for four-bit elements, and must unless the tensor is dense.
 struct TensorRef {
   /// The device address of the element at index zero.
   uint64_t address = 0;

@@ -23,9 +23,22 @@ enum class ElementType : uint8_t {
   I16 = 8,
   I32 = 9,
   I64 = 10,
+  F8E8M0 = 11,
+  F4E2M1 = 12,
+  I4 = 13,
 };
 
-/// What an element takes in memory.
+bool isKnown(ElementType type);
+
+/// Whether it has four bits. A caller's tensor then holds two elements in each
+/// byte, the even one low, and its last extent is even. Kernels see those
+/// bytes, and any tensor of such a type that they make has a byte for each
+/// element.
+inline bool isNibble(ElementType type) {
+  return type == ElementType::F4E2M1 || type == ElementType::I4;
+}
+
+/// What an element takes in memory when it is not packed.
 int getBitWidth(ElementType type);
 /// The bytes that hold `count` elements, and the elements that `bytes` hold.
 template <typename Integer>

@@ -31,11 +31,35 @@ struct Stage {
     int getBytes() const { return lines * lineBytes; }
   };
 
+  /// The parameters of one side's operands, as words. Threads compute them and
+  /// write them here. See device/Parameters.cuh.
+  struct Table {
+    int offset = 0;
+    /// Whether the first parameter is a scale. `count` includes it.
+    bool hasScale = false;
+    int count = 0;
+    /// The tile's lines, and how many neighbours share an entry.
+    int lines = 0, sharedLines = 1;
+    /// Into how many blocks it cuts a step.
+    int blocks = 1;
+
+    int countEntries() const { return lines / sharedLines * blocks; }
+    int getBytes() const { return 4 * count * countEntries(); }
+  };
+
   /// The tiles of the two operands come first. That of the right one holds the
   /// lines of each accumulator in turn.
   absl::InlinedVector<Buffer, 4> buffers;
+  Table lhsTable, rhsTable;
   int bytes = 0;
+  /// The part of that which the tables take.
+  int tableBytes = 0;
 
+  /// How many blocks of a step are summed apart, if any is.
+  int countScaledBlocks() const {
+    return std::max(lhsTable.hasScale ? lhsTable.blocks : 1,
+                    rhsTable.hasScale ? rhsTable.blocks : 1);
+  }
   const Buffer &getLhs() const { return buffers[0]; }
   const Buffer &getRhs() const { return buffers[1]; }
   void add(int lines, int lineBytes) {
@@ -92,6 +116,10 @@ struct GemmPlan {
   int safeLoopRegisters = 0;
   /// What each thread must have before any registers are moved.
   int launchRegisters = 0;
+  /// The least that a producer can work with.
+  int leastProducerRegisters = 24;
+  /// The columns of one product, where a loop cuts a tile's.
+  int productColumns = 0;
 
   // The rest follows.
 
@@ -137,6 +165,9 @@ inline int getTileColumns(const SectionSummary &section,
                           const KernelConfig &config) {
   return config.tileN / section.getNumAccumulators();
 }
+
+/// The operands' part of a stage, to which a main loop may add.
+Stage planStage(const KernelSummary &kernel, const KernelConfig &config);
 
 /// The configuration's tile must divide among its warps and accumulators, as
 /// that of a legal one does.

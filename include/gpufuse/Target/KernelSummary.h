@@ -11,6 +11,7 @@
 
 #include "gpufuse/Support/ElementType.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -32,22 +33,26 @@ struct ScalarCost {
   bool operator==(const ScalarCost &) const = default;
 };
 
-/// A value that decoding loads, such as a scale, a zero point or a gain.
-struct ScaleSummary {
-  ElementType type = ElementType::F32;
-  /// How many neighbouring lines, and how many values of k, share one. 0 if all
-  /// do.
+/// The values that an operand has for each block of the depth.
+struct ParameterSummary {
+  /// Whether one of them multiplies the block's sum.
+  bool hasScale = false;
+  /// Those that decoding takes, such as a zero point.
+  int count = 0;
+  /// How many neighbouring lines, and how many values of k, share them. 0 if
+  /// all do.
   int64_t blockLines = 0;
   int64_t blockDepth = 0;
 
-  bool operator==(const ScaleSummary &) const = default;
+  bool operator==(const ParameterSummary &) const = default;
 };
 
-/// How an operand's stored elements become those that are multiplied.
+/// How stored words become elements, on their way from a stage to registers.
 struct DecodeSummary {
-  ElementType storedType = ElementType::BF16;
+  ElementType storedType = ElementType::I8;
+  /// How many lines, and how many values of k, share a word.
+  int perLine = 1, perDepth = 1;
   ScalarCost cost;
-  std::vector<ScaleSummary> scales;
 
   bool operator==(const DecodeSummary &) const = default;
 };
@@ -65,10 +70,17 @@ struct OperandSummary {
   bool fitsTma = true;
   /// Whether a tensor of indices picks its lines.
   bool isIndexed = false;
+  /// The cost of rewriting each element within its stage. An operand that has
+  /// this has none of what follows.
+  std::optional<ScalarCost> prologue;
   std::optional<DecodeSummary> decode;
+  ParameterSummary parameters;
 
-  ElementType getStoredType() const {
-    return decode ? decode->storedType : type;
+  /// What an element takes in memory.
+  double getStoredBytes() const {
+    return decode ? 1.0 * getByteWidth(decode->storedType) /
+                        (decode->perLine * decode->perDepth)
+                  : getByteWidth(type);
   }
   bool operator==(const OperandSummary &) const = default;
 };
@@ -177,9 +189,24 @@ struct KernelSummary {
     }
     return steps + (first + tileK - 1) / tileK;
   }
-  /// Whether each step is summed apart, and then added to the accumulators.
+  /// Whether `test` holds for the left operand or for a right one.
+  template <typename Test>
+  bool hasOperand(Test test) const {
+    return test(lhs) || std::ranges::any_of(sections, [&](const auto &section) {
+             return std::ranges::any_of(section.rhs, test);
+           });
+  }
+  bool isDecoded() const {
+    return hasOperand([](const auto &own) { return own.decode.has_value(); });
+  }
+  bool isScaled() const {
+    return hasOperand([](const auto &own) { return own.parameters.hasScale; });
+  }
+  /// Whether each step, or each block of it, is summed apart and then added to
+  /// the accumulators.
   bool isPromoted() const {
-    return getBitWidth(lhs.type) == 8 && !fastAccumulation;
+    return isScaled() || (isFloat(lhs.type) && getBitWidth(lhs.type) == 8 &&
+                          !fastAccumulation);
   }
   /// The columns of all accumulators of all sections.
   int64_t getGemmColumns() const {

@@ -82,7 +82,8 @@ public:
   virtual void planBlock(const KernelSummary &kernel,
                          const KernelConfig &config, GemmPlan &plan) const = 0;
 
-  virtual LoopCandidates getCandidates(bool isWide) const = 0;
+  virtual LoopCandidates getCandidates(const KernelSummary &kernel,
+                                       bool isWide) const = 0;
   /// Judges the tile and the warps of `config`.
   virtual bool isWorthwhile(const KernelSummary &kernel,
                             const KernelConfig &config,

@@ -28,6 +28,17 @@ static SmallVector<GemmSection, 1> listSections(KernelOp kernel,
   return sections;
 }
 
+static void declareTable(KernelBuilder &builder, StringRef name,
+                         const Stage::Table &table, int tileK) {
+  if (table.count == 0)
+    return builder.declarations.line("using $0 = NoTable;", name);
+  builder.include("Parameters.cuh");
+  builder.declarations.line(
+      "using $0 = ParameterTable<$1, $2, $3, $4, $5, $6, $7>;", name,
+      table.offset, table.hasScale, table.count, table.lines, table.sharedLines,
+      table.blocks, tileK);
+}
+
 GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
                        const KernelConfig &config)
     : builder(builder), out(builder.body), summary(summary), config(config),
@@ -44,6 +55,8 @@ GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,
   builder.launch.sharedBytes = plan.shared.totalBytes;
   builder.launch.dependentLaunch = config.pdl;
   builder.minBlocksPerSm = config.blocksPerSm;
+  declareTable(builder, "LhsTable", plan.stage.lhsTable, config.tileK);
+  declareTable(builder, "RhsTable", plan.stage.rhsTable, config.tileK);
 }
 
 std::string GemmKernel::getStagePart(const GemmSection &section,

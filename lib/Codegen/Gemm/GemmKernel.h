@@ -31,6 +31,9 @@ public:
                            const GemmProduct &product,
                            const MatrixAccess &operand) const;
 
+  llvm::StringRef getSumType() const {
+    return isFloat(summary.lhs.type) ? "float" : "i32";
+  }
   /// Prepares the array `sums` for a product that adds to it.
   void emitScale(const GemmProduct &product, llvm::StringRef sums);
 

@@ -44,7 +44,7 @@ static void emitLambda(SourceWriter &out, StringRef name, StringRef parameters,
 void gpufuse::emitPrologue(GemmKernel &gemm, ValueNames &names) {
   SourceWriter &out = gemm.out;
   Region &region = gemm.builder.getKernel().getLhs().getPrologue();
-  if (region.empty())
+  if (!gemm.lhs.summary.prologue)
     return out.line("[[maybe_unused]] NoPrologue prologue;");
 
   gemm.builder.include("Prologue.cuh");

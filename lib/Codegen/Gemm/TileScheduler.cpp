@@ -50,7 +50,11 @@ TileScheduler::TileScheduler(KernelBuilder &builder, const KernelConfig &config,
     terms = terms + product.lhs.domain.depth;
   requireRange(terms, "terms in a sum");
   builder.addInteger("rows", domain.row);
-  bool needsDepth = getDecoder(builder.getKernel().getLhs()) || !loop.usesTma;
+  bool needsDepth =
+      !loop.usesTma || sections.front().products.front().lhs.decode;
+  for (const GemmSection &section : sections)
+    for (const MatrixAccess &rhs : section.products.front().rhs)
+      needsDepth |= rhs.decode != nullptr;
 
   Expr columnTiles = 0, depthSteps = 0;
   std::string firstTile;

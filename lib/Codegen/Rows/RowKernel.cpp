@@ -59,7 +59,8 @@ RowKernelEmitter::sortOps(const SectionSchedule::Pass &pass) {
     else if (!op->hasTrait<OpTrait::ConstantLike>())
       sorted.rowOps.push_back(op);
   }
-  // A gather computes its own offset, so what only that needs is left out.
+  // Gathers and group reductions compute their own inputs, so what only they
+  // need is left out.
   DenseSet<Value> needed(llvm::from_range, pass.kept);
   for (Operation *op : pass.sinks) {
     if (auto store = dyn_cast<StoreOp>(op)) {
@@ -74,7 +75,7 @@ RowKernelEmitter::sortOps(const SectionSchedule::Pass &pass) {
     needed.insert_range(op->getOperands());
   }
   for (Operation *op : llvm::reverse(pass.ops)) {
-    if (isa<LoadOp, GatherOp>(op)) {
+    if (givesTile(op)) {
       sorted.loads.insert(sorted.loads.begin(), op);
     } else if (llvm::any_of(op->getResults(), [&](Value result) {
                  return needed.contains(result);

@@ -39,7 +39,7 @@ private:
   struct RowPass {
     /// No constants and no stores.
     llvm::SmallVector<mlir::Operation *> rowOps;
-    /// Loads and gathers, which fetch a whole tile at once.
+    /// The ops that give a whole tile at once.
     llvm::SmallVector<mlir::Operation *> loads;
     llvm::SmallVector<mlir::Operation *> elementOps;
     llvm::SmallVector<StoreOp> stores;
@@ -60,11 +60,20 @@ private:
   void emitPass(const RowPass &pass, Walk walk, bool splits);
 
   // RowValues.cpp
+  /// Whether it is a load, a gather or a reduction, where it varies by column.
+  static bool givesTile(mlir::Operation *op) {
+    return llvm::isa<LoadOp, GatherOp, ReduceOp>(op);
+  }
   void emitRowOps(llvm::ArrayRef<mlir::Operation *> ops);
   void emitRowStores();
   void emitLoads(const RowPass &pass);
   void emitLoad(LoadOp load);
+  /// Declares `name` as a function of (r, i, j) that computes `value` afresh.
+  void emitFunction(llvm::StringRef name, mlir::Value value);
   void emitGather(GatherOp gather);
+  void emitGroupReduction(ReduceOp reduce);
+  /// What a point must meet to write `store`. Empty if each point does.
+  std::string getWriterGuard(StoreOp store) const;
   void emitElements(const RowPass &pass);
   void emitElementOp(mlir::Operation *op);
 

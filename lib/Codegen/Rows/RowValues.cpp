@@ -3,6 +3,7 @@
 #include "Rows/RowKernel.h"
 
 #include "ScalarEmitter.h"
+#include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Summary.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -35,7 +36,7 @@ std::string RowKernelEmitter::get(Value value) {
     return getName(value);
   if (!variance.lookup(value).column)
     return getName(value) + "[i]";
-  if (isa<LoadOp, GatherOp>(producer))
+  if (givesTile(producer))
     return getName(value) + "(r, i, j)";
   return getName(value) + (held.contains(value) ? "[r][i][j]" : "");
 }
@@ -140,25 +141,32 @@ void RowKernelEmitter::emitLoad(LoadOp load) {
            getOffset(offset));
 }
 
+void RowKernelEmitter::emitFunction(StringRef name, Value value) {
+  // What the pass holds is computed only after this.
+  llvm::SaveAndRestore noneHeld(held, {});
+  auto lambda = out.block("const auto $0 = [&](int r, int i, int j)", name);
+  out.line("const Column n = tile.getColumn(r);");
+  BackwardSliceOptions options([&](Operation *op) {
+    return !givesTile(op) && variance.lookup(op->getResult(0)).column;
+  });
+  options.inclusive = options.omitBlockArguments = true;
+  SetVector<Operation *> ops;
+  (void)getBackwardSlice(value, &ops, options);
+  llvm::for_each(ops, [&](Operation *op) { emitElementOp(op); });
+  out.line("return $0;", get(value));
+  lambda.closeWith("};");
+}
+
+void RowKernelEmitter::emitGroupReduction(ReduceOp reduce) {
+  std::string name = getName(reduce);
+  emitFunction(name + "Input", reduce.getInput());
+  out.line("const auto $0 = tile.reduceGroups<$1, $2>($0Input);", name,
+           getMonoid(reduce), *reduce.getGroup());
+}
+
 void RowKernelEmitter::emitGather(GatherOp gather) {
   std::string name = getName(gather);
-  // What the pass holds is computed only after its gathers.
-  llvm::SaveAndRestore noneHeld(held, {});
-  {
-    auto lambda =
-        out.block("const auto $0Offset = [&](int r, int i, int j)", name);
-    out.line("const Column n = tile.getColumn(r);");
-    BackwardSliceOptions options([&](Operation *op) {
-      return !isa<LoadOp, GatherOp>(op) &&
-             variance.lookup(op->getResult(0)).column;
-    });
-    options.inclusive = options.omitBlockArguments = true;
-    SetVector<Operation *> ops;
-    (void)getBackwardSlice(gather.getOffset(), &ops, options);
-    llvm::for_each(ops, [&](Operation *op) { emitElementOp(op); });
-    out.line("return $0;", get(gather.getOffset()));
-    lambda.closeWith("};");
-  }
+  emitFunction(name + "Offset", gather.getOffset());
   int widest = 16 / getByteWidth(*getStorageType(gather.getType()));
   out.line("const auto $0 = tile.gather<$1>($2, $0Offset);", name,
            std::min(layout.vectorN, widest),
@@ -169,6 +177,8 @@ void RowKernelEmitter::emitLoads(const RowPass &pass) {
   for (Operation *op : pass.loads) {
     if (auto gather = dyn_cast<GatherOp>(op))
       emitGather(gather);
+    else if (auto reduce = dyn_cast<ReduceOp>(op))
+      emitGroupReduction(reduce);
     else
       emitLoad(cast<LoadOp>(op));
   }
@@ -196,13 +206,29 @@ void RowKernelEmitter::emitElementOp(Operation *op) {
     define(result, name + getCombinedField(result).str());
 }
 
+std::string RowKernelEmitter::getWriterGuard(StoreOp store) const {
+  // Of the columns that share an offset, the writer has 0 for the missing
+  // digit.
+  IndexExpr offset = store.getOffset();
+  Size count =
+      getNumElements(builder.getKernel()->getResult(store.getOutput()));
+  IndexExpr column = offset.invert(offset, count)->column;
+  if (column == IndexExpr::get(Axis::Column, domain.column))
+    return "";
+  return "tile.has(r, i, j) && n + j == " + getOffset(column);
+}
+
 void RowKernelEmitter::emitElements(const RowPass &pass) {
+  SmallVector<StoreOp> wholeStores, sharedStores;
+  for (StoreOp store : pass.stores)
+    (getWriterGuard(store).empty() ? wholeStores : sharedStores)
+        .push_back(store);
   for (Operation *op : pass.elementOps)
     for (Value result : op->getResults())
       if (held.contains(result))
         out.line("Tile::Values<$0> $1;", getTypeName(result.getType()),
                  getName(result));
-  for (StoreOp store : pass.stores)
+  for (StoreOp store : wholeStores)
     out.line("Tile::Values<$0> result$1;",
              getTypeName(SectionSchedule::getInput(store).getType()),
              store.getOutput());
@@ -216,9 +242,20 @@ void RowKernelEmitter::emitElements(const RowPass &pass) {
     auto columns = out.unrolledFor("j", "kVectorN");
     for (Operation *op : pass.elementOps)
       emitElementOp(op);
-    for (StoreOp store : pass.stores)
+    for (StoreOp store : wholeStores)
       out.line("result$0[r][i][j] = $1;", store.getOutput(),
                get(SectionSchedule::getInput(store)));
+    for (StoreOp store : sharedStores) {
+      Value input = SectionSchedule::getInput(store);
+      out.line("if ($0)\n  $1[$2] = $3;", getWriterGuard(store),
+               builder.getOutput(store.getOutput()),
+               getOffset(store.getOffset()),
+               input == store.getValue()
+                   ? get(input)
+                   : substitute("roundTo<$0>($1)",
+                                getTypeName(store.getValue().getType()),
+                                get(input)));
+    }
     for (PartialOp partial : pass.partials)
       out.line("partial$0.add(r, j, $1, tile.hasRow(i));", partial.getOutput(),
                get(partial.getInput()));
@@ -232,7 +269,7 @@ void RowKernelEmitter::emitElements(const RowPass &pass) {
                  getMonoid(op), get(op->getOperand(0)));
     }
   }
-  for (StoreOp store : pass.stores) {
+  for (StoreOp store : wholeStores) {
     IndexExpr offset = store.getOffset();
     Type type = getElementTypeOrSelf(
         builder.getKernel().getResult(store.getOutput()).getType());

@@ -28,6 +28,15 @@ SINGLE_PRODUCT(F16Product, "m16n8k16.row.col.f32.f16.f16.f32");
 SINGLE_PRODUCT(Bf16Product, "m16n8k16.row.col.f32.bf16.bf16.f32");
 SINGLE_PRODUCT(Tf32Product, "m16n8k8.row.col.f32.tf32.tf32.f32");
 
+struct I8Product {
+  static DEVICE void run(i32 *d, const u32 (&a)[4], u32 b0, u32 b1) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3},"
+        " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  }
+};
+
 /// An f32 as the sum of two TF32 numbers.
 struct SplitFloat {
   u32 high, low;

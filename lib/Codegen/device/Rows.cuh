@@ -158,6 +158,34 @@ struct RowTile : Layout {
     return result;
   }
 
+  /// Reduces `input(r, i, j)` over each aligned group of columns. The threads
+  /// that hold a group are of one warp, and all of it takes part.
+  template <typename M, int kGroup, typename Input>
+  DEVICE auto reduceGroups(Input input) const {
+    constexpr int kWide = kGroup < kVectorN ? kGroup : kVectorN;
+    constexpr int kLanes =
+        kGroup / kWide < kThreadsN ? kGroup / kWide : kThreadsN;
+    constexpr int kPatches = kGroup / kWide / kLanes;
+    constexpr int kLaneBits = (kLanes - 1) * (kRowsFastest ? kThreadsM : 1);
+    struct Groups {
+      typename M::State states[kRepeats / kPatches][kVectorM][kVectorN / kWide];
+
+      DEVICE auto operator()(int r, int i, int j) const {
+        return states[r / kPatches][i][j / kWide];
+      }
+    } groups;
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      auto [r, i, j] = locate(e);
+      auto &state = groups.states[r / kPatches][i][j / kWide];
+      bool isFirst = r % kPatches == 0 && j % kWide == 0;
+      state = M::merge(isFirst ? M::identity() : state, input(r, i, j));
+      if ((r + 1) % kPatches == 0 && (j + 1) % kWide == 0)
+        state = mergeLanes<M, kLaneBits>(state);
+    }
+    return groups;
+  }
+
   /// Loads the tile with lanes along the rows, and hands each element to its
   /// thread through `buffer`. The whole block takes part.
   template <typename T, typename Address>

@@ -63,6 +63,8 @@ DEVICE void syncThreads(int barrier) {
 /// bytes, chunk c of line l moves to chunk c ^ (l % 8).
 template <int kLineBytes>
 DEVICE u32 swizzle(u32 offset) {
+  if constexpr (kLineBytes == 256)
+    return offset ^ (offset >> 4 & 112);
   return offset ^ (offset >> 3 & (kLineBytes - 16));
 }
 

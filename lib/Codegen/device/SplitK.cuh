@@ -18,15 +18,15 @@ struct SplitSum {
         parts(scratch + i64(number) * kSplits * kWords * Tile::kThreads +
               tile.getThread()) {}
 
-  template <int kFragsN>
-  DEVICE void write(const float (&acc)[Tile::kFragsM][kFragsN][8]) const {
+  template <typename T, int kFragsN>
+  DEVICE void write(const T (&acc)[Tile::kFragsM][kFragsN][8]) const {
 #pragma unroll
     for (int w = 0; w < Tile::kFragsM * kFragsN * 2; ++w) {
-      const float *values = &acc[w / 2 / kFragsN][w / 2 % kFragsN][w % 2 * 4];
+      const T *values = &acc[w / 2 / kFragsN][w / 2 % kFragsN][w % 2 * 4];
       Word word = {};
 #pragma unroll
       for (int e = 0; e < 4; ++e)
-        word.set(e, values[e]);
+        word.words[e] = bitCast<u32>(values[e]);
       if (hasFragmentRow(w / 2 / kFragsN))
         at(split, w) = word;
     }
@@ -50,8 +50,8 @@ struct SplitSum {
     return shared<u32>(flag);
   }
 
-  template <int kFragsN>
-  DEVICE void read(float (&acc)[Tile::kFragsM][kFragsN][8]) const {
+  template <typename T, int kFragsN>
+  DEVICE void read(T (&acc)[Tile::kFragsM][kFragsN][8]) const {
     constexpr int kCount = Tile::kFragsM * kFragsN * 2;
     // As many loads in flight as fit in 64 registers.
     constexpr int kBatch = kCount < 16 ? 16 / kCount : 1;
@@ -66,8 +66,10 @@ struct SplitSum {
         if (hasFragmentRow(w / 2 / kFragsN))
           word = at(part, w);
 #pragma unroll
-        for (int e = 0; e < 4; ++e)
-          acc[w / 2 / kFragsN][w / 2 % kFragsN][w % 2 * 4 + e] += word[e];
+        for (int e = 0; e < 4; ++e) {
+          T &sum = acc[w / 2 / kFragsN][w / 2 % kFragsN][w % 2 * 4 + e];
+          sum = Sum<T>::merge(sum, bitCast<T>(word.words[e]));
+        }
       }
     }
   }

@@ -30,11 +30,11 @@ struct StageRing {
   static DEVICE Mbarrier getEmpty(u32 stage) {
     return {kBarriers + 8 * (kStages + stage)};
   }
-  /// `warps` of each block consume any one stage.
-  static DEVICE void init(int warps) {
+  /// `warps` of each block consume any one stage, and `producers` fill it.
+  static DEVICE void init(int warps, int producers = 1) {
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) {
-      getFull(stage).init(1);
+      getFull(stage).init(producers);
       getEmpty(stage).init(warps * kBlocks);
     }
   }
@@ -56,11 +56,20 @@ struct StageRing {
   }
 
   /// For the producer: waits until the stage is free, and returns the barrier
-  /// that its loads must signal.
-  DEVICE Mbarrier acquire() const {
+  /// that its loads of so many `bytes` must signal.
+  DEVICE Mbarrier acquire(u32 bytes = kStageBytes) const {
     getEmpty(stage).wait(parity ^ 1);
-    getFull(stage).arriveAndExpect(kStageBytes);
+    getFull(stage).arriveAndExpect(bytes);
     return getFull(stage);
+  }
+  /// For a warp that writes a part of the stage itself, by calling `write`.
+  template <typename Write>
+  DEVICE void fill(Write write) const {
+    getEmpty(stage).wait(parity ^ 1);
+    write();
+    __syncwarp();
+    if (getLane() == 0)
+      getFull(stage).arrive();
   }
   /// For the producer: keeps the block alive until its peers' last arrivals.
   DEVICE void drain() {

@@ -103,9 +103,9 @@ struct TileLayout {
 /// `kCount` accumulators that a main loop has left in registers. An epilogue
 /// only reads them a piece at a time, so a loop may as well keep them
 /// elsewhere.
-template <typename Tile, int kCount>
+template <typename Tile, int kCount, typename Sum = float>
 struct RegisterSums {
-  float values[Tile::kFragsM][kCount * Tile::kFragsN][Tile::kElements];
+  Sum values[Tile::kFragsM][kCount * Tile::kFragsN][Tile::kElements];
 
   /// `kFrags` fragment columns from `first` on, as a function of (i, j, e).
   template <int kFrags>
@@ -286,4 +286,20 @@ struct NoPrologue {
   static constexpr bool kReads = false, kWrites = false;
   DEVICE void prepare(int step) {}
   DEVICE void run(u32 offset, int step) {}
+};
+
+/// The same for Parameters.cuh, on a side that has none.
+struct NoTable {
+  static constexpr bool kHasScale = false;
+  template <typename T>
+  static DEVICE T get(u32 stage, int parameter, int k, u32 first, u32 within) {
+    return {};
+  }
+  static DEVICE void getRowScales(float *scales, u32 stage, int k, u32 first) {
+    scales[0] = scales[1] = 1;
+  }
+  static DEVICE void getColumnScales(float *scales, u32 stage, int k,
+                                     u32 first) {
+    scales[0] = scales[1] = scales[2] = scales[3] = 1;
+  }
 };

@@ -30,6 +30,24 @@ struct e4m3 {
 struct e5m2 {
   u8 bits;
 };
+/// A power of two, or NaN.
+struct e8m0 {
+  u8 bits;
+};
+
+// The four-bit types ignore the high half of their byte.
+
+/// Has neither infinity nor NaN, and saturates at 6.
+struct e2m1 {
+  u8 bits;
+};
+struct i4 {
+  u8 bits;
+
+  i4() = default;
+  DEVICE explicit i4(u32 value) : bits(value) {}
+  DEVICE operator int() const { return i32(u32(bits) << 28) >> 28; }
+};
 
 template <typename To, typename From>
 DEVICE To bitCast(From value) {
@@ -40,6 +58,7 @@ DEVICE To bitCast(From value) {
 }
 
 DEVICE u32 asUnsigned(bool x) { return x; }
+DEVICE u32 asUnsigned(i4 x) { return x.bits & 15; }
 DEVICE u32 asUnsigned(i8 x) { return u8(x); }
 DEVICE u32 asUnsigned(i16 x) { return u16(x); }
 DEVICE u32 asUnsigned(i32 x) { return x; }
@@ -71,6 +90,24 @@ DEVICE float toFloat(e4m3 x) {
   float value = toFloat(f16{u16((x.bits & 0x80) << 8 | magnitude << 7)}) * 256;
   return magnitude == 0x7f ? notANumber() : value;
 #endif
+}
+
+DEVICE float toFloat(e8m0 x) {
+  // The half bit turns 0 into 2^-127, and infinity into NaN.
+  bool isAtEnd = u8(x.bits + 1) < 2;
+  return __uint_as_float(u32(x.bits) << 23 | (isAtEnd ? 1 << 22 : 0));
+}
+DEVICE float toFloat(e2m1 x) {
+  // The same fields in an f32, whose exponent bias is 126 more.
+  return __uint_as_float(i32(u32(x.bits) << 28) >> 6 & 0x81c00000) * 0x1p126f;
+}
+
+/// `added` plus an integer of up to 16 `bits`, whose `signBit` is 0 if it has
+/// none. The last place of `kBase` is 1, so the bits can go straight into it.
+DEVICE float shortToFloat(u32 bits, u32 signBit, int added) {
+  constexpr float kBase = 0x1.8p23f;
+  return __uint_as_float(bits ^ (0x4b400000 | signBit)) -
+         (kBase + signBit - added);
 }
 
 /// Rounds to the nearest 8-bit float, ties to even. The hardware's conversion
@@ -134,6 +171,28 @@ DEVICE u32 pack<e5m2>(float low, float high) {
 #else
   return roundToByte<2, 15, 0x7c>(low) | roundToByte<2, 15, 0x7c>(high) << 8;
 #endif
+}
+
+/// Takes the magnitude, and rounds ties up. Zero becomes the least power.
+template <>
+DEVICE u32 pack<e8m0>(float low, float high) {
+  auto round = [](float x) {
+    u32 magnitude = __float_as_uint(x) & 0x7fffffff;
+    return magnitude <= 1 << 22 ? 0 : min((magnitude + (1 << 22)) >> 23, 255u);
+  };
+  return round(low) | round(high) << 8;
+}
+template <>
+DEVICE u32 pack<e2m1>(float low, float high) {
+  auto round = [](float x) {
+    float magnitude = fminf(fabsf(x), 6);
+    float step = magnitude < 2 ? 0x1p22f : magnitude < 4 ? 0x1p23f : 0x1p24f;
+    float rounded = __fadd_rn(__fadd_rn(magnitude, step), -step);
+    // Scaled to the bottom of f32's range, its code is the top of its bits.
+    return __float_as_uint(rounded * 0x1p-126f) >> 22 |
+           (__float_as_uint(x) >> 28 & 8);
+  };
+  return round(low) | round(high) << 8;
 }
 
 /// Rounds to the narrow float T, ties to even.

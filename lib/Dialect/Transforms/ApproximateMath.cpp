@@ -211,6 +211,20 @@ struct Candidate {
 
 } // namespace
 
+/// Whether `value` is rounded to 8 bits or fewer, after no more than a clamp.
+/// Narrow inputs often put such a quotient exactly between two codes.
+static bool isQuantised(Value value, int depth = 6) {
+  return depth > 0 && llvm::any_of(value.getUsers(), [&](Operation *user) {
+           if (isa<arith::TruncFOp>(user) &&
+               user->getResult(0).getType().getIntOrFloatBitWidth() <= 8)
+             return true;
+           return isa<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+                      arith::MinNumFOp, math::ClampFOp, arith::SelectOp,
+                      arith::TruncFOp, arith::ExtFOp>(user) &&
+                  isQuantised(user->getResult(0), depth - 1);
+         });
+}
+
 static SmallVector<Candidate> findCandidates(KernelOp kernel) {
   PrecisionAnalysis precision(kernel, /*followsPartials=*/true);
   VarianceAnalysis variance(kernel);
@@ -220,7 +234,8 @@ static SmallVector<Candidate> findCandidates(KernelOp kernel) {
       return;
     Precision need = precision.lookup(op->getResult(0));
     Variance varies = variance.lookup(op->getResult(0));
-    if (!need.isExact())
+    if (!need.isExact() &&
+        !(isa<arith::DivFOp>(op) && isQuantised(op->getResult(0))))
       candidates.push_back({op, need, varies.column || varies.depth});
   });
   return candidates;

@@ -10,6 +10,7 @@
 
 #include "LoopNest.h"
 
+#include "gpufuse/Dialect/Decoder.h"
 #include "gpufuse/Dialect/MatrixAccess.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -154,6 +155,8 @@ static Value createIdentity(ImplicitLocOpBuilder &b, ReduceKind kind,
 static Value widen(ImplicitLocOpBuilder &b, Value value) {
   if (value.getType().isF32())
     return value;
+  if (value.getType().isInteger())
+    return arith::ExtSIOp::create(b, b.getI32Type(), value);
   return arith::ExtFOp::create(b, b.getF32Type(), value);
 }
 
@@ -283,8 +286,14 @@ TensorAccess KernelLowering::getOperandMatrix(Operation *op,
   TensorAccess matrix = getMatrix(operand, domain);
   if (!operand.decode)
     return matrix;
-  stored[operand.decode->getArgument(0)] = matrix;
-  return materialize(operand.decode->back().getOperand(0), domain);
+  Decoder decoder(*operand.decode, operand.free);
+  stored[decoder.stored] = matrix;
+  if (!decoder.scale)
+    return materialize(decoder.element, domain);
+  Walk walk(b, domain);
+  Value element = widen(walk.nest.body, evaluate(walk, decoder.element));
+  Value scale = evaluate(walk, decoder.scale);
+  return walk.nest.map(arith::MulFOp::create(walk.nest.body, element, scale));
 }
 
 /// Reduces `element` over the loops of `walk` that `kept` lacks.
@@ -327,6 +336,8 @@ TensorAccess KernelLowering::multiply(const TensorAccess &lhs,
                   auto &body = walk.nest.body;
                   Value x = widen(body, walk.nest.read(lhs));
                   Value y = widen(body, walk.nest.read(rhs));
+                  if (x.getType().isInteger())
+                    return arith::MulIOp::create(body, x, y);
                   return arith::MulFOp::create(body, x, y);
                 });
 }

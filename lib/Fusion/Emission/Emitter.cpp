@@ -160,7 +160,7 @@ void Emitter::emitKernel(KernelId id, Location location, ArrayAttr notes) {
       toAffineMap(domain.batch, context), toAffineMap(domain.row, context),
       sizes, inputs.getArrayRef(), plan.graph.numerics,
       options.tf32 && bits == 32, notes);
-  if (options.fastAccum && bits == 8)
+  if (options.fastAccum && bits == 8 && kernel.lhs->type.isFloat())
     op->setAttr(KernelOp::kFastAccum, builder.getUnitAttr());
   kernels[id] = op;
   Block &body = op.getBodyRegion().emplaceBlock();

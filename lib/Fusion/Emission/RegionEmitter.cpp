@@ -86,6 +86,11 @@ Value RegionEmitter::getIndices(const Scalar *matrix) const {
   return matrix->getLineIndex() ? getSource(matrix->getLineIndex()) : nullptr;
 }
 
+static bool needsDecoder(const Scalar *matrix) {
+  return matrix->getMultiplied() != matrix->getStored() ||
+         matrix->getBlockScale();
+}
+
 void RegionEmitter::fillDecoder(Region &region, const Scalar *matrix,
                                 ArrayRef<const Scalar *> statistics) const {
   Block &block = region.emplaceBlock();
@@ -95,6 +100,8 @@ void RegionEmitter::fillDecoder(Region &region, const Scalar *matrix,
   SmallVector<Value> yielded = {inner.emit(matrix->getMultiplied())};
   for (const Scalar *statistic : statistics)
     yielded.push_back(inner.emit(statistic->operands.front()));
+  if (const Scalar *scale = matrix->getBlockScale())
+    BlockScaleOp::create(inner.builder, location, inner.emit(scale));
   YieldOp::create(inner.builder, location, yielded);
 }
 
@@ -108,16 +115,16 @@ void RegionEmitter::emitLhs(const Scalar *matrix,
                     getSource(stored), getIndices(matrix),
                     toAffineMap(stored->offset, builder.getContext()),
                     toAffineMap(depth, builder.getContext()));
-  if (matrix->getMultiplied() != stored || !statistics.empty())
+  if (needsDecoder(matrix) || !statistics.empty())
     fillDecoder(lhs.getPrologue(), matrix, statistics);
 }
 
-Value RegionEmitter::createDot(const Scalar *matrix) {
-  const Scalar *stored = matrix->getStored();
-  auto dot = DotOp::create(builder, location, builder.getF32Type(),
-                           getSource(stored), getIndices(matrix),
+Value RegionEmitter::createDot(const Scalar *sum) {
+  const Scalar *matrix = sum->operands.front(), *stored = matrix->getStored();
+  auto dot = DotOp::create(builder, location, sum->type, getSource(stored),
+                           getIndices(matrix),
                            toAffineMap(stored->offset, builder.getContext()),
-                           /*decodeCount=*/matrix->getMultiplied() != stored);
+                           /*decodeCount=*/needsDecoder(matrix));
   for (Region &region : dot.getDecode())
     fillDecoder(region, matrix, {});
   return dot;
@@ -149,7 +156,7 @@ Value RegionEmitter::create(const Scalar *scalar) {
     return GatherOp::create(builder, location, scalar->type, getSource(scalar),
                             getInput());
   case Kind::Dot:
-    return createDot(scalar->operands.front());
+    return createDot(scalar);
   case Kind::AddProduct: {
     Value sum = emit(scalar->operands[0]);
     const Scalar *lhs = scalar->operands[1]->getStored();

@@ -28,7 +28,7 @@ private:
   Value create(const Scalar *scalar);
   Value createIndex(const Scalar *scalar);
   Value createFold(const Scalar *fold);
-  Value createDot(const Scalar *matrix);
+  Value createDot(const Scalar *sum);
   Value getIndices(const Scalar *matrix) const;
   void fillDecoder(Region &region, const Scalar *matrix,
                    ArrayRef<const Scalar *> statistics) const;

@@ -205,8 +205,13 @@ BodyTranslator::translateArithmetic(Operation *op,
   StringRef name = op->getName().getStringRef();
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return translateConstant(constant.getValue());
-  if (isa<arith::ExtFOp>(op))
-    return pool.convert(operands[0], computeType);
+  if (auto widening = dyn_cast<arith::ExtFOp>(op)) {
+    // Only here does a wider type have less range.
+    bool isExact =
+        !isa<Float8E8M0FNUType>(widening.getIn().getType()) || !type.isF16();
+    const Scalar *wide = pool.convert(operands[0], computeType);
+    return isExact ? wide : graph.roundIfStrict(wide, type);
+  }
   if (auto narrow = dyn_cast<arith::TruncFOp>(op)) {
     using enum arith::RoundingMode;
     if (narrow.getRoundingmode().value_or(to_nearest_even) == to_nearest_even)

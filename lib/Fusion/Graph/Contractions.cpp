@@ -294,9 +294,14 @@ void fusion::exchangeOperands(Graph &graph, NodeId gemm) {
   PerAxis<IndexExpr> swapped = IndexExpr::getCoordinates(node.domain);
   std::swap(swapped.row, swapped.column);
   node.placement = node.placement.substitute(swapped);
-  node.lhs = graph.pool.bind(node.lhs, swapped);
-  node.rhs = graph.pool.bind(node.rhs, swapped);
+  for (const Scalar **part :
+       {&node.lhs, &node.rhs, &node.lhsDecoding.element,
+        &node.lhsDecoding.scale, &node.rhsDecoding.element,
+        &node.rhsDecoding.scale})
+    if (*part)
+      *part = graph.pool.bind(*part, swapped);
   std::swap(node.lhs, node.rhs);
+  std::swap(node.lhsDecoding, node.rhsDecoding);
 }
 
 void fusion::orientContractions(Graph &graph) {

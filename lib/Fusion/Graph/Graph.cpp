@@ -26,7 +26,9 @@ void Node::forEachRead(function_ref<void(const Scalar *)> visit) const {
     visit(product.lhs);
     visit(product.rhs);
   }
-  for (const Scalar *root : {body, lhs, rhs})
+  for (const Scalar *root :
+       {body, lhs, rhs, lhsDecoding.element, lhsDecoding.scale,
+        rhsDecoding.element, rhsDecoding.scale})
     if (root)
       forEachScalar(root, [&](const Scalar *scalar) {
         if (scalar->is(Scalar::Kind::Read) || scalar->is(Scalar::Kind::Gather))

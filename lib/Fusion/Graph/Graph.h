@@ -25,6 +25,16 @@ struct Product {
   Operation *source = nullptr;
 };
 
+/// How an operand of a GEMM follows from the Read of what is stored.
+struct Decoding {
+  /// In the type that is multiplied. Null if that is what is stored.
+  const Scalar *element = nullptr;
+  /// An f32 that is constant over each block of the depth, or null.
+  const Scalar *scale = nullptr;
+
+  explicit operator bool() const { return element || scale; }
+};
+
 struct Node {
   enum class Kind : uint8_t {
     /// `value`: an argument, a constant or a result of a foreign op.
@@ -55,6 +65,7 @@ struct Node {
   /// The extents of the coordinates that `body`, `lhs` and `rhs` use.
   Domain domain = {1, 1, 1, 1};
   const Scalar *lhs = nullptr, *rhs = nullptr;
+  Decoding lhsDecoding, rhsDecoding;
   SmallVector<Product, 0> added;
   IndexExpr placement;
   /// For an input or a foreign op, the nodes that must be in memory first. Any
@@ -95,6 +106,10 @@ struct Node {
     return is(Kind::Reduction) && body->is(Scalar::Kind::Reduce) &&
            body->getReduceKind() == ReduceKind::Sum && body->type.isF32();
   }
+  Decoding &getDecoding(Axis free) {
+    return free == Axis::Row ? lhsDecoding : rhsDecoding;
+  }
+  bool isDecoded() const { return lhsDecoding || rhsDecoding; }
   /// Calls `visit` on each operand of a contraction, which it may replace, with
   /// the axis of its lines and the domain of its product.
   void forEachOperand(

@@ -64,6 +64,37 @@ static bool isIdentity(const Scalar *init, ReduceKind kind) {
   }
 }
 
+/// `value` as an i8, if it is a signed integer that was widened from one.
+static const Scalar *findByte(const Graph &graph, const Scalar *value) {
+  Type byte = IntegerType::get(value->type.getContext(), 8);
+  while (value->type.getIntOrFloatBitWidth() > 8) {
+    if (value->is("arith.extsi"))
+      value = value->operands[0];
+    else if (value->is(Kind::Read) &&
+             graph[value->node].is(Node::Kind::Pointwise))
+      value = graph.expand(value);
+    else
+      return nullptr;
+  }
+  return value->type == byte ? value
+                             : graph.pool.getOp("arith.extsi", byte, value);
+}
+
+/// Makes `node` a contraction if it sums, in i32, products of bytes.
+static void matchIntegerProduct(Graph &graph, Node &node,
+                                const Combiner &combiner,
+                                ArrayRef<Size> reduced) {
+  const Scalar *product = combiner.element;
+  if (combiner.kind != ReduceKind::Sum || !product->is("arith.muli") ||
+      !product->type.isInteger(32))
+    return;
+  const Scalar *a = findByte(graph, product->operands[0]),
+               *b = findByte(graph, product->operands[1]);
+  if (a && b)
+    makeContraction(graph, node, graph.pool.getOp("arith.muli", {a, b}),
+                    nullptr, reduced);
+}
+
 NodeId fusion::addReduction(Graph &graph, BodyTranslator &translator,
                             const ReducingLoop &loop) {
   ScalarPool &pool = graph.pool;
@@ -99,6 +130,9 @@ NodeId fusion::addReduction(Graph &graph, BodyTranslator &translator,
   if (sumsProducts && init->type.isF32())
     makeContraction(graph, node, product, translator.getProductType(product),
                     loop.reduced);
+  matchIntegerProduct(graph, node, *combiner, loop.reduced);
+  if (node.is(Node::Kind::Contraction) && init == pool.getIndex(0, type))
+    addsInit = false;
   IndexExpr offset = node.getOwnOffset();
   NodeId id = graph.add(std::move(node));
   if (!addsInit)

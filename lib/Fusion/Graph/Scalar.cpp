@@ -150,9 +150,13 @@ const Scalar *ScalarPool::getEqual(const Scalar *a, const Scalar *b) {
 
 const Scalar *ScalarPool::getMatrix(const Scalar *stored,
                                     const Scalar *multiplied,
+                                    const Scalar *blockScale,
                                     const Scalar *lineIndex) {
   multiplied = multiplied ? multiplied : stored;
   Scalar matrix(Kind::Matrix, multiplied->type, {stored, multiplied});
+  if (blockScale || lineIndex)
+    matrix.operands.push_back(
+        blockScale ? blockScale : getConstant(1, Float32Type::get(context)));
   if (lineIndex)
     matrix.operands.push_back(lineIndex);
   return get(std::move(matrix));

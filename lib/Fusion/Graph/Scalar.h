@@ -123,12 +123,17 @@ public:
   KernelId getWriter() const { return KernelId(as(Kind::Combine).node); }
   /// A position among the writer's partials.
   unsigned getPartial() const { return as(Kind::Combine).number; }
-  /// The Load of a Matrix, what it is decoded to, and the Load of the index
-  /// that picks its line, if there is one.
+  /// The Load of a Matrix, and what it is decoded to. Then its block scale and
+  /// the Load of the index that picks its line, each of which may be null.
   const Scalar *getStored() const { return as(Kind::Matrix).operands[0]; }
   const Scalar *getMultiplied() const { return as(Kind::Matrix).operands[1]; }
+  const Scalar *getBlockScale() const {
+    return as(Kind::Matrix).operands.size() > 2 && !operands[2]->equals(1)
+               ? operands[2]
+               : nullptr;
+  }
   const Scalar *getLineIndex() const {
-    return as(Kind::Matrix).operands.size() > 2 ? operands[2] : nullptr;
+    return as(Kind::Matrix).operands.size() > 3 ? operands[3] : nullptr;
   }
 
   /// Its value, if it is a floating-point constant.
@@ -201,9 +206,12 @@ public:
   /// With no `multiplied`, the element is multiplied as it is stored.
   const Scalar *getMatrix(const Scalar *stored,
                           const Scalar *multiplied = nullptr,
+                          const Scalar *blockScale = nullptr,
                           const Scalar *lineIndex = nullptr);
   const Scalar *getDot(const Scalar *rhs) {
-    return get({Scalar::Kind::Dot, Float32Type::get(context), rhs});
+    Type sum = rhs->type.isInteger() ? Type(IntegerType::get(context, 32))
+                                     : Float32Type::get(context);
+    return get({Scalar::Kind::Dot, sum, rhs});
   }
   const Scalar *getAddProduct(const Scalar *sum, double scale,
                               const Scalar *lhs, const Scalar *rhs,

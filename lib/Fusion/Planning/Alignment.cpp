@@ -57,8 +57,18 @@ fusion::align(const GraphPlan &plan, const Node &reader, const Scalar *anchor) {
   Size held = plan.graph[anchor->node].getCount();
   Size points = countPoints(reader.domain);
 
-  std::optional<IndexExpr> read;
   IndexExpr placement = home.placement;
+  // The reader packs neighbouring columns into a word.
+  for (int64_t count : {2, 4, 8})
+    if (reader.is(Node::Kind::Pointwise) && reader.elementType.isInteger() &&
+        points * count == held && held == countPoints(domain) &&
+        anchor->offset.floorDiv(count) == reader.getOwnOffset() &&
+        placement.mod(count) ==
+            IndexExpr::get(Axis::Column, domain.column).mod(count) &&
+        placement.floorDiv(count).invert(0, points))
+      return PerAxis<IndexExpr>{.row = placement.floorDiv(count)};
+
+  std::optional<IndexExpr> read;
   if (points == held) {
     read = straighten(anchor->offset, held, reader.domain);
   } else if (points == countPoints(domain)) {

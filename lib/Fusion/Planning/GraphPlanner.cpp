@@ -55,8 +55,10 @@ private:
   void visitGemms(ArrayRef<NodeId> gemms);
   void addGemmKernel(ArrayRef<NodeId> gemms);
   void materialize(NodeId id, StringRef reason = {});
-  /// The Matrix of an operand that is multiplied as it lies in memory.
-  const Scalar *load(const Scalar *read);
+  /// The Matrix of an operand, once all that it needs is in memory.
+  const Scalar *load(const Scalar *read, Decoding decoding = {},
+                     const Domain &domain = {});
+  void prepareParameter(const Scalar *read);
 
   GraphPlan &plan;
   Graph &graph;
@@ -220,10 +222,40 @@ void GraphPlanner::visitForeign(NodeId id) {
   plan.nodes[id].after = plan.addKernel({.foreign = graph[id].source});
 }
 
-const Scalar *GraphPlanner::load(const Scalar *read) {
+/// A scale is stored if its maker has it at hand, so that both see the same
+/// bits. Otherwise the main loop computes it, unless that takes partials.
+void GraphPlanner::prepareParameter(const Scalar *read) {
+  NodeId id = read->node;
+  if (!floats(id))
+    return;
+  const NodePlan &state = plan.nodes[id];
+  if (read->is(Kind::Gather) || state.finish || state.spareHome)
+    return materialize(id, "a main loop reads it from memory");
+  survey(id);
+  if (!joiner.join(id, ancestries[id].anchors))
+    graph[id].forEachRead(
+        [&](const Scalar *input) { prepareParameter(input); });
+}
+
+const Scalar *GraphPlanner::load(const Scalar *read, Decoding decoding,
+                                 const Domain &domain) {
   materialize(read->node, "it is an operand of a GEMM, which reads it from "
                           "memory, and no earlier kernel can write it");
-  return graph.pool.getMatrix(graph.load(read));
+  ScalarPool &pool = graph.pool;
+  const Scalar *stored = graph.load(read);
+  for (const Scalar **part : {&decoding.element, &decoding.scale}) {
+    if (!*part)
+      continue;
+    *part = pool.rewrite(*part, [&](const Scalar *original, Scalar &&rebuilt) {
+      if (original == read)
+        return pool.convert(stored, read->type);
+      if (original->is(Kind::Read) || original->is(Kind::Gather))
+        prepareParameter(original);
+      return pool.get(std::move(rebuilt));
+    });
+    *part = Evaluator(plan).evaluate(*part, IndexExpr::getCoordinates(domain));
+  }
+  return pool.getMatrix(stored, decoding.element, decoding.scale);
 }
 
 void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
@@ -235,10 +267,11 @@ void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
                          Option::InMainLoop, Option::Apart,
                          rows.isStatic() &&
                              rows.getFactor() <= kMaxRowsForPrologue))
-    kernel = Kernel{.lhs = load(first.lhs)};
+    kernel = Kernel{.lhs = load(first.lhs, first.lhsDecoding, first.domain)};
   SmallVector<const Scalar *> dots;
   for (NodeId id : gemms) {
-    const Scalar *dot = graph.pool.getDot(load(graph[id].rhs));
+    const Scalar *dot = graph.pool.getDot(
+        load(graph[id].rhs, graph[id].rhsDecoding, graph[id].domain));
     for (const Product &product : graph[id].added) {
       const Scalar *lhs = load(product.lhs), *rhs = load(product.rhs);
       dot =
@@ -260,6 +293,9 @@ void GraphPlanner::addGemmKernel(ArrayRef<NodeId> gemms) {
     plan.setHome(id,
                  {added, node.placement, graph.roundResult(section.dot, node)});
     plan.nodes[id].refusal = node.remark;
+    if (node.isDecoded())
+      plan.nodes[id].strategy =
+          "on tensor cores, from operands that stay quantised in memory";
     if (gemms.size() > 1)
       plan.nodes[id].strategy = "it shares the kernel's left operand";
     if (!node.added.empty())
@@ -308,6 +344,8 @@ void GraphPlanner::run() {
     // A sum of GEMMs shares its launch with none.
     const Scalar *lhs =
         graph[id].added.empty() ? graph[id].lhs : graph.read(id, 0);
+    if (auto [element, scale] = graph[id].lhsDecoding; element || scale)
+      lhs = graph.pool.getMatrix(lhs, element, scale);
     return Operand(lhs, domain.batch, domain.row, domain.depth);
   };
   auto release = [&](NodeId id) {
@@ -391,6 +429,7 @@ GraphPlan fusion::makePlan(Graph graph, const FusionOptions &options,
     unrollShortSums(graph, decisions);
     deferConstantScales(graph, decisions);
     splitColumns(graph, decisions);
+    decodeOperands(graph, decisions);
     sumProducts(graph, decisions);
     deferRowScales(graph, decisions);
     shareRightOperands(graph, decisions);

@@ -12,6 +12,9 @@ using Kind = Scalar::Kind;
 constexpr StringRef kNeedsPartials =
     "it needs a reduction over many tiles, which ends only with their kernel";
 
+/// What one warp holds with ease.
+constexpr int64_t kMaxGroupWithNoGemm = 512;
+
 LogicalResult Joiner::refuse(NodeId id, StringRef reason) {
   if (NodePlan &state = plan.nodes[id]; state.refusal.empty()) {
     state.refusal = reason;
@@ -178,6 +181,17 @@ LogicalResult Joiner::leavePartials(NodeId id, SectionId section,
   return success();
 }
 
+/// The length of the runs of columns that share a value of `kept`, if a
+/// reduction over `count` elements combines just those.
+static std::optional<int64_t> findGroup(const IndexExpr &kept, Size count,
+                                        const Domain &domain) {
+  PerAxis<IndexExpr> first = IndexExpr::getCoordinates(domain);
+  first.column = first.column.floorDiv(count) * count;
+  if (!count.isStatic() || kept != kept.substitute(first))
+    return std::nullopt;
+  return count.getFactor();
+}
+
 LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
                                     const PerAxis<IndexExpr> &coordinates,
                                     const Scalar *value, Evaluator &evaluator) {
@@ -200,6 +214,19 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
     if (!spansRow && spansRows && value->is(Kind::Reduce) &&
         value->type.isF32() && mayRide(id))
       return leavePartials(id, section, kept, value, Span::Rows, evaluator);
+    std::optional<int64_t> group =
+        findGroup(kept, node.domain.column, here.domain);
+    if (!spansRow && isAlongRow && value->is(Kind::Reduce) && group &&
+        llvm::isPowerOf2_64(*group) && *group <= kMaxGroupWithNoGemm &&
+        decisions.chooses({Subject::Groups, node.domain.row.str() + "x" +
+                                                node.domain.column.str()},
+                          Option::InPlace, Option::Apart)) {
+      evaluator.commit(section);
+      setHome(id, {section, kept,
+                   graph.pool.getReduce(value->getReduceKind(),
+                                        value->operands[0], group)});
+      return success();
+    }
     if (!spansRow || (!value->is(Kind::Reduce) && reduced != n))
       return refuse(id,
                     "it reduces along another axis than its input's kernel");
@@ -228,13 +255,11 @@ LogicalResult Joiner::joinReduction(NodeId id, SectionId section,
       search ? search->getFromReductions(/*isInEpilogue=*/true) : value;
   TileDemand demand = {.reducesRow = spansRow};
   if (!spansRow) {
-    Size group = node.domain.column;
-    if (!group.isStatic() ||
-        kept != kept.substitute({IndexExpr::get(Axis::Batch, here.domain.batch),
-                                 IndexExpr::get(Axis::Row, here.domain.row),
-                                 n.floorDiv(group) * group}))
+    std::optional<int64_t> group =
+        findGroup(kept, node.domain.column, here.domain);
+    if (!group)
       return refuse(id, "the columns that it reduces are not adjacent");
-    demand.group = group.getFactor();
+    demand.group = *group;
     inTile = graph.pool.getReduce(value->getReduceKind(), value->operands[0],
                                   demand.group);
   }

@@ -48,6 +48,8 @@ void fusion::copyOperands(Graph &graph, Decisions &decisions) {
     Node &node = graph[id];
     node.forEachOperand([&](const Scalar *&read, Axis free,
                             const Domain &domain) {
+      if (node.getDecoding(free).element)
+        return;
       Type type = graph[read->node].elementType;
       std::optional<Layout> layout = findBetterLayout(read, free, domain, type);
       // One answer serves both operands, as a loop is as slow as the worse.

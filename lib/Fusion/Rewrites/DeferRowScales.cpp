@@ -189,6 +189,7 @@ void ScaleDeferral::visit(NodeId id) {
 void fusion::deferRowScales(Graph &graph, Decisions &decisions) {
   ScaleDeferral deferral(graph, decisions);
   for (NodeId id : graph.getLiveNodes())
-    if (graph[id].is(Node::Kind::Contraction) && graph[id].added.empty())
+    if (graph[id].is(Node::Kind::Contraction) && graph[id].added.empty() &&
+        !graph[id].lhsDecoding)
       deferral.visit(id);
 }

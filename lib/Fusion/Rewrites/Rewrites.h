@@ -24,6 +24,10 @@ void deferConstantScales(Graph &graph, Decisions &decisions);
 /// has c W already. A norm's gradient then needs no pass over its rows.
 void moveRowTerms(Graph &graph, Decisions &decisions, const Gpu &gpu);
 
+/// Has a GEMM read a quantised operand as it is stored, and decode it in the
+/// main loop. A scale moves out of the sum over the block that shares it.
+void decodeOperands(Graph &graph, Decisions &decisions);
+
 /// Gives GEMMs that are only added to each other one accumulator.
 void sumProducts(Graph &graph, Decisions &decisions);
 

@@ -30,7 +30,7 @@ void fusion::shareRightOperands(Graph &graph, Decisions &decisions) {
     if (!node.is(Node::Kind::Contraction))
       continue;
     ++levels[id];
-    if (!node.added.empty())
+    if (!node.added.empty() || node.isDecoded())
       continue;
     ++lhsUses[node.lhs];
     // Tiles and vectors need to know the number of columns.

@@ -70,7 +70,7 @@ private:
 bool Sum::canAdd(const Scalar *read) const {
   const Node &gemm = graph[read->node];
   Type type = graph[gemm.lhs->node].elementType;
-  if (!gemm.added.empty() || !gemm.after.empty() ||
+  if (!gemm.added.empty() || !gemm.after.empty() || gemm.isDecoded() ||
       type.getIntOrFloatBitWidth() < 16 || terms.size() == kMaxProducts ||
       !locate(read))
     return false;

@@ -94,7 +94,7 @@ static bool readsInPlace(const Node &reader, NodeId id) {
 
 static bool isPlainGemm(const Node &node) {
   return node.is(Node::Kind::Contraction) && node.domain.batch == 1 &&
-         node.added.empty();
+         node.added.empty() && isa<FloatType>(node.elementType);
 }
 
 bool Pieces::findSources() {
@@ -232,8 +232,8 @@ NodeId Pieces::addPiece(Consumer &consumer) {
   Node gemm = cutGemm(consumer.gemm, consumer.axis);
   PerAxis<IndexExpr> at = IndexExpr::getCoordinates(gemm.domain);
   Axis free = consumer.isLeft ? Axis::Row : Axis::Column;
-  IndexExpr along = at[consumer.axis],
-            across = at[consumer.axis == free ? Axis::Depth : free];
+  const IndexExpr &along = at[consumer.axis];
+  const IndexExpr &across = at[consumer.axis == free ? Axis::Depth : free];
   const Scalar *&operand = consumer.isLeft ? gemm.lhs : gemm.rhs;
   operand = pool.getRead(getPiece(tensor, columns, cutsRows),
                          cutsRows ? along * columns + across

@@ -1,6 +1,6 @@
 //===- Emitter.cpp - The outline of an mma.sync kernel --------------------===//
 
-#include "Gemm/GemmKernel.h"
+#include "Gemm/DecoderEmitter.h"
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
 
@@ -14,6 +14,8 @@ static std::string getProduct(const GemmKernel &gemm, const MatrixAccess &rhs) {
     return "F16Product";
   case ElementType::BF16:
     return "Bf16Product";
+  case ElementType::I8:
+    return "I8Product";
   case ElementType::F32:
     return gemm.summary.tf32 ? "Tf32Product" : "F32Product";
   default:
@@ -21,7 +23,8 @@ static std::string getProduct(const GemmKernel &gemm, const MatrixAccess &rhs) {
                                    getTypeName(rhs.summary.type));
     return getArchInfo(gemm.builder.getArch()).hasFp8
                ? substitute("Fp8Product<$0, $1>", types,
-                            gemm.summary.isPromoted())
+                            gemm.summary.isPromoted() &&
+                                !gemm.summary.isScaled())
                : substitute("WidenedFp8Product<$0>", types);
   }
 }
@@ -32,10 +35,17 @@ static bool isRealigned(const MatrixAccess &operand) {
   return operand.summary.alignBytes < 4;
 }
 
+/// `count` in words, of which each holds `perWord`.
+static std::string inWords(const std::string &count, int perWord) {
+  return perWord == 1 ? count
+                      : substitute("$0 / $1", parenthesize(count), perWord);
+}
+
 /// Declares the CopiedOperand `name`.
-static void emitOperand(GemmKernel &gemm, const GemmSection &section,
-                        const GemmProduct &product, const MatrixAccess &operand,
-                        StringRef name) {
+static void emitCopied(GemmKernel &gemm, const GemmSection &section,
+                       const GemmProduct &product, const MatrixAccess &operand,
+                       StringRef name) {
+  const WordMatrix &words = operand.words;
   bool isLhs = operand.free == Axis::Row;
   int extent = isLhs ? gemm.config.tileM : section.tileColumns;
   std::string available = isLhs ? "tile.rows - tile.firstRow"
@@ -46,73 +56,132 @@ static void emitOperand(GemmKernel &gemm, const GemmSection &section,
                     : std::to_string(extent);
   gemm.out.line(R"(
       const CopiedOperand<$0, $1, $2, $3, $4$5> $6()",
-                getTypeName(operand.summary.type), operand.summary.kMajor,
-                extent, gemm.config.tileK, operand.summary.alignBytes,
-                operand.isBroadcast() ? ", 0" : "", name);
+                getTypeName(operand.source.getType()), operand.summary.kMajor,
+                extent / words.perLine, gemm.config.tileK / words.perDepth,
+                operand.summary.alignBytes, operand.isBroadcast() ? ", 0" : "",
+                name);
   gemm.out.line(
       "    $0, $1 + $2, $3, $4);", gemm.getStagePart(section, product, operand),
       gemm.builder.getInput(operand.source),
       parenthesize(emitIndex(operand.offset, {"work.batch", "tile.firstRow",
                                               "tile.firstColumn", "0"})),
-      emitSize(*operand.offset.getStride(operand.getOuterAxis())), available);
+      emitSize(*words.offset.getStride(operand.getOuterAxis())),
+      inWords(available, words.perLine));
+}
+
+namespace {
+/// The names of what copies an operand, and of what loads its fragments.
+struct OperandNames {
+  std::string copied, loaded;
+};
+} // namespace
+
+/// Adds to `writers` what fills the operand's table.
+static OperandNames emitOperand(GemmKernel &gemm, const GemmSection &section,
+                                const GemmProduct &product,
+                                const MatrixAccess &operand,
+                                const std::string &name, std::string &writers) {
+  emitCopied(gemm, section, product, operand, name);
+  DecoderEmitter decoder(gemm, section, product, operand);
+  if (decoder.hasTable())
+    writers += ", " + decoder.emitLoader("threadIdx.x", gemm.plan.threads,
+                                         gemm.plan.threads);
+  if (!operand.summary.decode)
+    return {name, name};
+
+  gemm.builder.include("DecodedOperand.cuh");
+  std::string decode = decoder.emitDecode();
+  gemm.out.line(R"(
+      const auto $0Decoded = Decoding<$1, decltype($0), $2, $3, $4, $5, $6, $7>::make(
+          $0, $8, $9);)",
+                name, getTypeName(operand.summary.type), operand.words.perLine,
+                operand.words.perDepth, gemm.config.tileK, decoder.table,
+                decoder.firstInTable, gemm.isDepthRagged(operand),
+                decoder.firstLine + ", " + product.depth, decode);
+  return {name, name + "Decoded"};
+}
+
+static void emitCopy(GemmKernel &gemm, const GemmProduct &product,
+                     const MatrixAccess &operand, StringRef name) {
+  int tileK = gemm.config.tileK, perWord = operand.words.perDepth;
+  std::string depth = isRealigned(operand) ? product.depth + " - k"
+                      : gemm.isDepthRagged(operand)
+                          ? substitute("min($0 - k, $1)", product.depth, tileK)
+                          : std::to_string(tileK);
+  gemm.out.line("  $0.copy<$1, $2>(stage, $3, $4);", name, gemm.plan.threads,
+                operand.free == Axis::Column && gemm.plan.streamsRhs,
+                inWords("k", perWord), inWords(depth, perWord));
 }
 
 static void emitProduct(GemmKernel &gemm, const GemmSection &section,
                         const GemmProduct &product) {
   SourceWriter &out = gemm.out;
   const KernelConfig &config = gemm.config;
-  int lineBytes = gemm.plan.stage.getLhs().lineBytes;
+  int partDepth = countFitting(gemm.lhs.summary.type, 32);
+  bool isScaled = gemm.summary.isScaled();
 
   gemm.emitScale(product, "acc.values");
-  SmallVector<std::string> names = {"lhs"};
-  emitOperand(gemm, section, product, product.lhs, "lhs");
-  for (auto [index, rhs] : llvm::enumerate(product.rhs)) {
-    names.push_back(substitute("rhs$0", index));
-    emitOperand(gemm, section, product, rhs, names.back());
-  }
+  std::string writers = "prologue";
+  OperandNames lhs =
+      emitOperand(gemm, section, product, product.lhs, "lhs", writers);
+  SmallVector<OperandNames> rhs;
+  for (const MatrixAccess &operand : product.rhs)
+    rhs.push_back(emitOperand(gemm, section, product, operand,
+                              substitute("rhs$0", rhs.size()), writers));
 
   out.line("auto copyStep = [&](u32 stage, int step) {");
   out.line("  const int k = step * $0;", config.tileK);
-  for (auto [index, name] : llvm::enumerate(names)) {
-    const MatrixAccess &operand = index ? product.rhs[index - 1] : product.lhs;
-    out.line("  $0.copy<$1, $2>(stage, k, $3);", name, gemm.plan.threads,
-             index && gemm.plan.streamsRhs,
-             isRealigned(operand) ? product.depth + " - k"
-             : gemm.isDepthRagged(operand)
-                 ? substitute("min($0 - k, $1)", product.depth, config.tileK)
-                 : std::to_string(config.tileK));
-  }
+  emitCopy(gemm, product, product.lhs, lhs.copied);
+  for (auto [operand, names] : llvm::zip(product.rhs, rhs))
+    emitCopy(gemm, product, operand, names.copied);
   out.line(R"(
       };
-      auto loadRhs = [&](u32 (&b)[4], u32 stage, int part, int j) {
+      auto loadLhs = [&](OperandFragment &a, u32 stage, int step, int part, int i) {
+        const u32 first = 16 * (tile.getWarpM() + Tile::kWarpsM * i);
+        $0.load<true>(a.words, stage, first, part, step);)",
+           lhs.loaded);
+  if (isScaled)
+    out.line("  LhsTable::getRowScales(a.scales, stage, $0 * part, first);",
+             partDepth);
+  out.line(R"(
+      };
+      auto loadRhs = [&](OperandFragment &b, u32 stage, int step, int part, int j) {
         const u32 first =
             Tile::kWarpColumns * tile.getWarpN() + 16 * (j % Tile::kFragsN);)");
-  for (size_t index = 0; index < product.rhs.size(); ++index)
+  for (auto [index, names] : llvm::enumerate(rhs))
     out.line("  if (j / Tile::kFragsN == $0)\n"
-             "    rhs$0.load<false>(b, stage, first, part);",
-             index);
+             "    $1.load<false>(b.words, stage, first, part, step);",
+             index, names.loaded);
+  if (isScaled)
+    out.line("  RhsTable::getColumnScales(b.scales, stage, $0 * part,\n"
+             "      j / Tile::kFragsN * Tile::kColumns + first);",
+             partDepth);
   out.line(R"(
       };
-      auto multiply = [](float *d, const u32 (&a)[4], u32 b0, u32 b1, int j) {)");
-  for (auto [index, rhs] : llvm::enumerate(product.rhs))
-    out.line("  if (j / Tile::kFragsN == $0)\n    $1::run(d, a, b0, b1);",
-             index, getProduct(gemm, rhs));
+      auto multiply = []($0 (&d)[8], const OperandFragment &a,
+                         const OperandFragment &b, int j) {)",
+           gemm.getSumType());
+  for (auto [index, operand] : llvm::enumerate(product.rhs))
+    out.line("  if (j / Tile::kFragsN == $0)\n    multiplyFragments<$1, $2>(d, "
+             "a, b);",
+             index, getProduct(gemm, operand), isScaled);
   out.line(R"(
       };
-      runMultistage<$0, $1, $2, Tile>(acc.values, tile, lhs, $3,
-          prologue, copyStep, loadRhs, multiply);)",
-           config.stages, gemm.plan.stage.bytes, lineBytes / 32, product.steps);
+      runMultistage<$0, $1, $2>(acc.values, $3, copyStep, loadLhs, loadRhs,
+          multiply, $4);)",
+           config.stages, gemm.plan.stage.bytes, config.tileK / partDepth,
+           product.steps, writers);
 
-  for (auto [index, rhs] : llvm::enumerate(product.rhs))
-    if (std::string policy = getProduct(gemm, rhs);
-        policy.starts_with("Widened"))
+  for (auto [index, operand] : llvm::enumerate(product.rhs))
+    if (std::string policy = getProduct(gemm, operand);
+        policy.starts_with("Widened") && !isScaled)
       out.line("rescale<$0, $1>(acc.values, tile);", policy, index);
 }
 
 static void emitProducts(GemmKernel &gemm, const GemmSection &section) {
   gemm.out.comment("Multiply.");
-  gemm.out.line("RegisterSums<Tile, $0> acc = {};",
-                section.products.front().rhs.size());
+  gemm.out.line("RegisterSums<Tile, $0, $1> acc = {};",
+                section.products.front().rhs.size(), gemm.getSumType());
   for (const GemmProduct &product : section.products) {
     auto scope = gemm.out.scope();
     emitProduct(gemm, section, product);

@@ -1,7 +1,8 @@
 //===- Model.cpp - Rules, plan and costs of the multistage loop -----------===//
 //
 // All threads copy with cp.async and multiply with mma.sync, one tile a block.
-// It runs on every target, and takes operands of any alignment.
+// It runs on every target, takes operands of any alignment, and decodes them on
+// their way to registers.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,20 +13,30 @@
 
 using namespace gpufuse;
 
+/// The instructions that give one word of a fragment.
+static double countDecoding(const OperandSummary &operand) {
+  auto [type, perLine, perDepth, cost] = *operand.decode;
+  double elements = countFitting(operand.type, 4);
+  double loads = operand.kMajor ? 1 : std::max(elements / perDepth, 1.0);
+  // The special function unit has an eighth of the lanes.
+  return loads +
+         elements * std::max(cost.arithmetic + cost.special, 8 * cost.special);
+}
+
 namespace {
 struct MultistageLoop : MainLoop {
   MultistageLoop() : MainLoop({.isFallback = true}) {}
 
   const char *findObstacle(const KernelSummary &kernel, Arch) const override {
-    return findDecodingObstacle(kernel);
+    return findCopyingObstacle(kernel);
   }
 
   const char *checkKnobs(const KernelConfig &config,
                          int depthBytes) const override {
     if (config.swap || config.prefetch || config.clusterM > 1)
       return "swap, prefetch and cluster_m need a wgmma schedule";
-    if (depthBytes != 64 && depthBytes != 128)
-      return "the multistage loop needs a tile_k of 64 or 128 bytes";
+    if (depthBytes != 64 && depthBytes != 128 && depthBytes != 256)
+      return "the multistage loop needs a tile_k of 64, 128 or 256 bytes";
     if (config.warps != 4 && config.warps != 8 && config.warps != 16)
       return "the multistage loop takes 4, 8 or 16 warps";
     if (config.warpsN < 1 || config.warps % config.warpsN)
@@ -42,20 +53,33 @@ struct MultistageLoop : MainLoop {
     // Every fragment of the left operand and a few of the right. Splitting or
     // widening them takes several copies.
     int bits = getBitWidth(kernel.lhs.type);
-    int copies = bits == 16 || (bits == 32 && kernel.tf32) ? 1 : 3;
+    bool isPlain = bits == 16 || kernel.lhs.type == ElementType::I8 ||
+                   (bits == 32 && kernel.tf32);
+    int copies = (isPlain ? 1 : 3) + kernel.isDecoded() + kernel.isScaled();
     plan.loopRegisters = 32 + getPrologueRegisters(kernel) +
                          4 * (plan.layout.getFragsM() + 2) * copies;
+    // And the parameters of the next step.
+    for (const Stage::Table &table : {plan.stage.lhsTable, plan.stage.rhsTable})
+      plan.loopRegisters +=
+          2 * table.count * divideUp(table.countEntries(), plan.threads);
     plan.safeLoopRegisters = plan.loopRegisters + 24;
   }
 
-  LoopCandidates getCandidates(bool isWide) const override {
+  LoopCandidates getCandidates(const KernelSummary &kernel,
+                               bool isWide) const override {
     // Blocks of four warps share an SM whenever they fit.
-    return {.depthBytes = {64, 128},
-            .warps = {4, 8},
-            .warpsN = {1, 2, 4, 8},
-            .mostStages = isWide ? 6 : 4,
-            .stageCounts = isWide ? 4 : 2,
-            .warpsToShareSm = 8};
+    LoopCandidates candidates = {.depthBytes = {64, 128},
+                                 .warps = {4, 8},
+                                 .warpsN = {1, 2, 4, 8},
+                                 .mostStages = isWide ? 6 : 4,
+                                 .stageCounts = isWide ? 4 : 2,
+                                 .warpsToShareSm = 8};
+    // A packed line is short, and so is a stage of them.
+    if (kernel.isDecoded()) {
+      candidates.depthBytes.push_back(256);
+      candidates.mostStages += 2;
+    }
+    return candidates;
   }
 
   bool isWorthwhile(const KernelSummary &kernel, const KernelConfig &config,
@@ -91,11 +115,15 @@ struct MultistageLoop : MainLoop {
                             double flops) const override {
     double width = getBitWidth(kernel.lhs.type) / 8.0;
     bool splitsF32 = width == 4 && !kernel.tf32;
-    bool widensFp8 = width == 1 && !gpu.getArchInfo().hasFp8;
+    bool widensFp8 =
+        width == 1 && isFloat(kernel.lhs.type) && !gpu.getArchInfo().hasFp8;
     // For each word of a fragment. ldmatrix loads four, and transposes only
     // 16-bit elements.
     auto countPerWord = [&](const OperandSummary &operand) {
-      return (operand.kMajor || width == 2 ? 0.25 : 8 / width - 1) +
+      return (operand.decode                 ? countDecoding(operand)
+              : operand.kMajor || width == 2 ? 0.25
+                                             : 8 / width - 1) +
+             0.5 * (operand.parameters.count + operand.parameters.hasScale) +
              (splitsF32   ? 12
               : widensFp8 ? 10
                           : 0);
@@ -104,11 +132,12 @@ struct MultistageLoop : MainLoop {
     double rhs =
         1.0 * config.tileN * config.warps / config.warpsN * config.tileK;
     // An mma takes 16 x 8 x 32 bytes. A promotion adds its four sums.
-    double products = flops * width / (2 * 16 * 8 * 32) *
-                      (splitsF32             ? 1 + 4.0 / 3
-                       : widensFp8           ? 2
-                       : kernel.isPromoted() ? 5
-                                             : 1);
+    double each = splitsF32             ? 1 + 4.0 / 3
+                  : widensFp8           ? 2
+                  : kernel.isPromoted() ? 5
+                                        : 1;
+    each += kernel.isScaled() ? (widensFp8 ? 8 : 4) : 0;
+    double products = flops * width / (2 * 16 * 8 * 32) * each;
     double loads = (lhs * countPerWord(kernel.lhs) +
                     rhs * countPerWord(kernel.sections.front().rhs.front())) *
                    width / 4 / kWarpSize;

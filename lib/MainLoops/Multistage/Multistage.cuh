@@ -94,7 +94,8 @@ struct CopiedOperand {
   /// Loads 16 rows or columns from `first` on, for the 32 bytes of depth
   /// numbered `part`. The two operands of an mma order their words differently.
   template <bool kIsLhs>
-  DEVICE void load(u32 (&words)[4], u32 stage, u32 first, int part) const {
+  DEVICE void load(u32 (&words)[4], u32 stage, u32 first, int part,
+                   int step) const {
     auto getSide = [](u32 word) { return 8 * (kIsLhs ? word % 2 : word / 2); };
     auto getHalf = [](u32 word) { return kIsLhs ? word / 2 : word % 2; };
     u32 lane = getLane();
@@ -120,6 +121,22 @@ struct CopiedOperand {
         words[word] = values.words[0];
       }
     }
+  }
+
+  /// `kCount` neighbours along k, from one whose k is a multiple of that.
+  template <int kCount>
+  DEVICE Vector<T, kCount> read(u32 stage, u32 x, u32 k) const {
+    if constexpr (kKMajor)
+      return shared<Vector<T, kCount>>(stage + offset +
+                                       permute(x * kLineBytes + k * kSize));
+    Vector<T, kCount> values = {};
+#pragma unroll
+    for (int e = 0; e < kCount; ++e)
+      values.set(
+          e, shared<T>(stage + offset +
+                       permute(x * kSize / kLineBytes * kPanelBytes +
+                               (k + e) * kLineBytes + x * kSize % kLineBytes)));
+    return values;
   }
 
 private:
@@ -188,40 +205,64 @@ private:
   }
 };
 
+/// A thread's part of 16 lines, and the scales of the lines in which it has
+/// sums.
+struct OperandFragment {
+  u32 words[4];
+  float scales[4];
+};
+
+/// Adds to a fragment of sums what the policy makes of two operands' fragments.
+template <typename Product, bool kIsScaled, typename Sum>
+DEVICE void multiplyFragments(Sum (&d)[8], const OperandFragment &a,
+                              const OperandFragment &b) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    Sum own[4] = {}, *sums = d + 4 * half;
+    Product::run(kIsScaled ? own : sums, a.words, b.words[2 * half],
+                 b.words[2 * half + 1]);
+    if constexpr (kIsScaled)
+#pragma unroll
+      for (int e = 0; e < 4; ++e)
+        sums[e] += own[e] * Product::kScale *
+                   (a.scales[e / 2] * b.scales[2 * half + e % 2]);
+  }
+}
+
 /// Adds to `acc` the steps of `range`, each of `kParts` parts. Afterwards the
-/// stages are free for other uses. With `j` a fragment column of `acc`,
+/// stages are free for other uses. With `i` and `j` a fragment row and column,
 ///
-///     copy(stage, step)              starts the copies of a step
-///     loadRhs(b, stage, part, j)     loads a fragment of a right operand
-///     multiply(d, a, b0, b1, j)      is the product policy for that operand
-template <int kStages, int kStageBytes, int kParts, typename Tile, int kFragsN,
-          typename Lhs, typename Prologue, typename Copy, typename LoadRhs,
-          typename Multiply>
-DEVICE void runMultistage(float (&acc)[Tile::kFragsM][kFragsN][8],
-                          const Tile &tile, const Lhs &lhs, StepRange range,
-                          Prologue &prologue, Copy copy, LoadRhs loadRhs,
-                          Multiply multiply) {
+///     copy(stage, step)                  starts the copies of a step
+///     loadLhs(a, stage, step, part, i)   loads a fragment of the left operand
+///     loadRhs(b, stage, step, part, j)   loads one of a right operand
+///     multiply(d, a, b, j)               multiplies them
+///
+/// Each of `writers`, such as a prologue, works on a stage once it has landed.
+template <int kStages, int kStageBytes, int kParts, typename Sum, int kFragsM,
+          int kFragsN, typename Copy, typename LoadLhs, typename LoadRhs,
+          typename Multiply, typename... Writers>
+DEVICE void runMultistage(Sum (&acc)[kFragsM][kFragsN][8], StepRange range,
+                          Copy copy, LoadLhs loadLhs, LoadRhs loadRhs,
+                          Multiply multiply, Writers &...writers) {
   const int firstStep = range.first, steps = range.count;
   // A step takes its fragments of the right operands in turn.
   constexpr int kTurns = kParts * kFragsN;
-  constexpr int kWanted = Tile::kFragsM < 4 ? 4 : 2;
+  constexpr int kWanted = kFragsM < 4 ? 4 : 2;
   constexpr int kAhead = kWanted < kFragsN ? kWanted : kFragsN;
-  u32 a[kParts][Tile::kFragsM][4], b[kTurns][4];
-  auto load = [&](u32 stage, int turn) {
+  OperandFragment a[kParts][kFragsM], b[kTurns];
+  auto load = [&](u32 stage, int step, int turn) {
     int part = turn / kFragsN, j = turn % kFragsN;
     if (j == 0)
 #pragma unroll
-      for (int i = 0; i < Tile::kFragsM; ++i)
-        lhs.template load<true>(a[part][i], stage,
-                                16 * (tile.getWarpM() + Tile::kWarpsM * i),
-                                part);
-    loadRhs(b[turn], stage, part, j);
+      for (int i = 0; i < kFragsM; ++i)
+        loadLhs(a[part][i], stage, firstStep + step, part, i);
+    loadRhs(b[turn], stage, firstStep + step, part, j);
   };
   auto enter = [&](u32 stage, int step) {
     waitForCopies<kStages - 2>();
     if (step < steps) {
-      prologue.run(stage, firstStep + step);
-      prologue.prepare(firstStep + step + 1);
+      (writers.run(stage, firstStep + step), ...);
+      (writers.prepare(firstStep + step + 1), ...);
     }
     __syncthreads();
   };
@@ -235,11 +276,11 @@ DEVICE void runMultistage(float (&acc)[Tile::kFragsM][kFragsN][8],
       copy(step * kStageBytes, firstStep + step);
     commitCopies();
   }
-  prologue.prepare(firstStep);
+  (writers.prepare(firstStep), ...);
   enter(0, 0);
 #pragma unroll
   for (int turn = 0; turn < kAhead; ++turn)
-    load(0, turn);
+    load(0, 0, turn);
 
   constexpr u32 kLastStage = (kStages - 1) * kStageBytes;
   u32 current = 0, vacant = kLastStage;
@@ -254,13 +295,11 @@ DEVICE void runMultistage(float (&acc)[Tile::kFragsM][kFragsN][8],
           current = current == kLastStage ? 0 : current + kStageBytes;
         enter(current, step + 1);
       }
-      load(current, (turn + kAhead) % kTurns);
+      load(current, step + (turn + kAhead) / kTurns, (turn + kAhead) % kTurns);
       int part = turn / kFragsN, j = turn % kFragsN;
 #pragma unroll
-      for (int i = 0; i < Tile::kFragsM; ++i) {
-        multiply(acc[i][j], a[part][i], b[turn][0], b[turn][1], j);
-        multiply(acc[i][j] + 4, a[part][i], b[turn][2], b[turn][3], j);
-      }
+      for (int i = 0; i < kFragsM; ++i)
+        multiply(acc[i][j], a[part][i], b[turn], j);
       if (turn == 0) {
         if (step + kStages - 1 < steps)
           copy(vacant, firstStep + step + kStages - 1);

@@ -1,6 +1,6 @@
 //===- Emitter.cpp - The outline of a TMA and wgmma kernel ----------------===//
 
-#include "Gemm/GemmKernel.h"
+#include "Gemm/DecoderEmitter.h"
 #include "Gemm/TensorMaps.h"
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
@@ -31,6 +31,7 @@ private:
   void emitSetup();
   void emitEarlyFetches();
   void emitProducer();
+  void emitTableWriters();
   void emitLoads(const GemmSection &section, const GemmProduct &product);
   void emitConsumer();
   void emitProduct(const GemmSection &section, const GemmProduct &product);
@@ -69,8 +70,9 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
                                             const OperandSummary &b,
                                             int width) {
   auto getType = [](const OperandSummary &operand) {
-    return operand.type == ElementType::F32 ? "tf32"
-                                            : getTypeName(operand.type);
+    return operand.type == ElementType::F32  ? "tf32"
+           : operand.type == ElementType::I8 ? "s8"
+                                             : getTypeName(operand.type);
   };
   auto describe = [&](const OperandSummary &operand) {
     return substitute("_$0$1", getType(operand), operand.kMajor ? "" : "T");
@@ -84,14 +86,14 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
   text.blank();
   text.line(R"(
       struct $0 {
-        static DEVICE void run(float (&d)[$1][8], u64 a, u64 b, bool accumulate) {
+        static DEVICE void run($7 (&d)[$1][8], u64 a, u64 b, bool accumulate) {
           asm volatile(
               "{\n"
               "  .reg .pred p;\n"
               "  setp.ne.b32 p, %$2, 0;\n"
-              "  wgmma.mma_async.sync.aligned.m64n$3k$4.f32.$5.$6 {")",
+              "  wgmma.mma_async.sync.aligned.m64n$3k$4.$8.$5.$6 {")",
             name, width / 16, registers + 2, width, 32 / bytes, getType(a),
-            getType(b));
+            getType(b), gemm.getSumType(), isFloat(a.type) ? "f32" : "s32");
   std::string fragments;
   for (int first = 0; first < registers; first += 8) {
     std::string operands;
@@ -101,13 +103,15 @@ std::string WgmmaKernel::declareInstruction(const OperandSummary &a,
     text.line("        \"$0\"", operands);
     if (first > 0)
       fragments += first % 32 ? ", " : ",\n          ";
-    fragments += substitute("FRAGMENT(d[$0])", first / 8);
+    fragments += substitute(R"(FRAGMENT("+$0", d[$1]))",
+                            isFloat(a.type) ? "f" : "r", first / 8);
   }
-  // Only 16-bit operands have flags to transpose them.
-  std::string flags =
-      bytes == 2 ? substitute(", $0, $1", int(!a.kMajor), int(!b.kMajor)) : "";
+  // Only floats have flags to negate them, and only 16 bits to transpose them.
+  std::string flags = isFloat(a.type) ? ", 1, 1" : "";
+  if (bytes == 2)
+    flags += substitute(", $0, $1", int(!a.kMajor), int(!b.kMajor));
   text.line(R"(
-              "}, %$0, %$1, p, 1, 1$2;\n"
+              "}, %$0, %$1, p$2;\n"
               "}"
               : $3
               : "l"(a), "l"(b), "r"(u32(accumulate)));
@@ -144,7 +148,8 @@ void WgmmaKernel::emitSetup() {
     auto once = out.guard("threadIdx.x == 0");
     for (const std::string &name : names)
       out.line("prefetchMap($0);", name);
-    out.line("Ring::init($0);", 4 * gemm.getTeamsPerTile());
+    out.line("Ring::init($0, $1);", 4 * gemm.getTeamsPerTile(),
+             plan.stage.tableBytes ? 2 : 1);
     gemm.emitTeamBarrierInit();
   }
   out.line("publishBarriers<$0>();", config.getClusterSize());
@@ -195,16 +200,47 @@ void WgmmaKernel::emitLoads(const GemmSection &section,
   out.line("#pragma unroll 1");
   auto steps = out.block(
       "for (int step = $0.first; step < $0.getEnd(); ++step)", product.steps);
-  out.line("const Mbarrier full = ring.acquire();");
+  out.line("const Mbarrier full = ring.acquire($0);",
+           plan.stage.bytes - plan.stage.tableBytes);
   emitLoad(product.lhs);
   llvm::for_each(product.rhs, emitLoad);
   out.line("ring.advance();");
+}
+
+void WgmmaKernel::emitTableWriters() {
+  constexpr int kMostHeld = 6;
+  out.comment("Each other warp writes the scales of every third stage.");
+  auto others = out.guard("warp > 0");
+  auto items = gemm.scheduler.forEachItem();
+  gemm.scheduler.forEachSection([&](const GemmSection &section) {
+    const GemmProduct &product = section.products.front();
+    SmallVector<std::string> loaders;
+    auto addLoader = [&](const MatrixAccess &operand) {
+      if (DecoderEmitter decoder(gemm, section, product, operand);
+          decoder.hasTable())
+        loaders.push_back(
+            decoder.emitLoader("getLane()", kWarpSize, kMostHeld));
+    };
+    addLoader(product.lhs);
+    llvm::for_each(product.rhs, addLoader);
+    out.line("#pragma unroll 1");
+    auto steps = out.block(
+        "for (int step = $0.first; step < $0.getEnd(); ++step, ring.advance())",
+        product.steps);
+    auto own = out.guard("ring.stage % 3 == warp - 1");
+    auto write = out.block("ring.fill([&]");
+    for (const std::string &loader : loaders)
+      out.line("$0.fill(ring.getOffset(), step);", loader);
+    write.closeWith("});");
+  });
 }
 
 void WgmmaKernel::emitProducer() {
   out.comment("The producer: one thread keeps the ring full.");
   if (plan.producerRegisters)
     out.line("releaseRegisters<$0>();", plan.producerRegisters);
+  if (plan.stage.tableBytes > 0)
+    emitTableWriters();
   auto elected = out.guard("warp == 0 && electLane()");
   {
     auto items = gemm.scheduler.forEachItem();
@@ -225,15 +261,16 @@ void WgmmaKernel::emitProduct(const GemmSection &section,
     const MatrixAccess *access;
     int extent;
     std::string offset;
+    StringRef table;
   };
   std::string lhsOffset =
       gemm.getTeamsPerTile() == 1
           ? "0"
           : substitute("$0 * team",
                        plan.layout.rows * plan.stage.getLhs().lineBytes);
-  Operand a = {&product.lhs, config.tileM, lhsOffset};
+  Operand a = {&product.lhs, config.tileM, lhsOffset, "LhsTable"};
   Operand b = {&product.rhs.front(), section.tileColumns,
-               std::to_string(plan.stage.getRhs().offset)};
+               std::to_string(plan.stage.getRhs().offset), "RhsTable"};
   if (config.swap)
     std::swap(a, b);
   StringRef sums = config.swap ? "product" : "acc.values";
@@ -244,11 +281,18 @@ void WgmmaKernel::emitProduct(const GemmSection &section,
   gemm.emitScale(product, sums);
   out.line("const WgmmaLoop<$0, $1, $2> loop(",
            declareInstruction(a.access->summary, b.access->summary,
-                              config.swap ? plan.layout.rows : config.tileN),
+                              plan.productColumns),
            getLayout(*a.access, a.extent), getLayout(*b.access, b.extent));
   out.line("    $0, $1, $2, barrier);", a.offset, b.offset, lhsOffset);
+  int blocks = plan.stage.countScaledBlocks();
   if (gemm.summary.isPromoted())
-    out.line("loop.runPromoted($0, ring, $1.count, $2);", sums, product.steps,
+    out.line("loop.runPromoted<$0, $1, $2, $3, $4>($5, ring, $6.count,\n    16 "
+             "* warp$7, $8);",
+             blocks, config.tileK / blocks, plan.productColumns / 16, a.table,
+             b.table, sums, product.steps,
+             gemm.getTeamsPerTile() == 1
+                 ? ""
+                 : substitute(" + $0 * team", plan.layout.rows),
              done);
   else
     out.line("loop.run<$0>($1, ring, prologue, $2, $3);",
@@ -257,9 +301,10 @@ void WgmmaKernel::emitProduct(const GemmSection &section,
 
 void WgmmaKernel::emitProducts(const GemmSection &section) {
   out.comment("Multiply.");
-  out.line("RegisterSums<Tile, $0> acc;", section.products.front().rhs.size());
+  out.line("RegisterSums<Tile, $0, $1> acc;",
+           section.products.front().rhs.size(), gemm.getSumType());
   if (config.swap)
-    out.line("float product[$0][$1][8];", config.tileN / 64,
+    out.line("$0 product[$1][$2][8];", gemm.getSumType(), config.tileN / 64,
              plan.layout.rows / 16);
   if (isPingPong())
     out.line(R"(

@@ -22,12 +22,34 @@ static std::pair<int, int> getProductShape(const KernelConfig &config) {
                      : std::pair(config.tileM, config.tileN);
 }
 
+/// A promoted sum needs registers of its own, so the widest tile takes two.
+static int getProductColumns(const KernelSummary &kernel,
+                             const KernelConfig &config) {
+  int columns = getProductShape(config).second;
+  return kernel.isPromoted() && columns == kMaxTileExtent ? columns / 2
+                                                          : columns;
+}
+
+/// The instructions with which a thread adds a step's sums to one accumulator.
+static double countPromotions(const KernelSummary &kernel,
+                              const KernelConfig &config) {
+  if (!kernel.isScaled())
+    return kernel.isPromoted();
+  Stage stage = planStage(kernel, config);
+  const Stage::Table &columns = config.swap ? stage.lhsTable : stage.rhsTable;
+  const Stage::Table &rows = config.swap ? stage.rhsTable : stage.lhsTable;
+  // Unless its columns share a scale, a sum has a factor of its own.
+  bool isShared = !columns.hasScale || columns.sharedLines >= 16;
+  return stage.countScaledBlocks() * (isShared ? 1.05 : 1.25 + rows.hasScale);
+}
+
 static const char *checkLayout(const OperandSummary &operand) {
   if (!operand.fitsTma)
     return "TMA needs operands whose strides and offsets are multiples of 16 "
            "bytes";
   if (!operand.kMajor && getBitWidth(operand.type) != 16)
-    return "wgmma takes f32 and fp8 operands only if they are contiguous in k";
+    return "wgmma takes f32 and 8-bit operands only if they are contiguous in "
+           "k";
   return nullptr;
 }
 
@@ -44,6 +66,10 @@ struct WgmmaLoop : MainLoop {
       return "cooperative and pingpong need sm_90a";
     if (kernel.lhs.type == ElementType::F32 && !kernel.tf32)
       return "wgmma takes an f32 GEMM only under --tf32";
+    if (kernel.isDecoded())
+      return "a wgmma schedule cannot decode an operand";
+    if (kernel.isPromoted() && kernel.lhs.prologue)
+      return "a wgmma schedule cannot have both a prologue and block scales";
     if (const char *rule = checkLayout(kernel.lhs))
       return rule;
     for (const SectionSummary &section : kernel.sections) {
@@ -60,7 +86,7 @@ struct WgmmaLoop : MainLoop {
       for (const OperandSummary *operand : {&added.lhs, &added.rhs})
         if (const char *rule = checkLayout(*operand))
           return rule;
-    return findDecodingObstacle(kernel);
+    return findCopyingObstacle(kernel);
   }
 
   const char *checkKnobs(const KernelConfig &config,
@@ -108,7 +134,10 @@ struct WgmmaLoop : MainLoop {
                            keepsGroupsInWarps(kernel, config, warpsN)))
       warpsN /= 2;
 
-    int oneProduct = getProductShape(config).second / 2;
+    plan.productColumns = getProductColumns(kernel, config);
+    if (plan.stage.tableBytes > 0)
+      plan.leastProducerRegisters = 40;
+    int oneProduct = plan.productColumns / 2;
     plan.loopRegisters =
         24 + getPrologueRegisters(kernel) + kernel.isPromoted() * oneProduct;
     plan.safeLoopRegisters = plan.loopRegisters + 8;
@@ -116,7 +145,8 @@ struct WgmmaLoop : MainLoop {
     plan.launchRegisters = oneProduct + 26;
   }
 
-  LoopCandidates getCandidates(bool isWide) const override {
+  LoopCandidates getCandidates(const KernelSummary &,
+                               bool isWide) const override {
     return {.depthBytes = {128},
             .swap = {0, 1},
             .warps = {4, 8, 12},
@@ -161,14 +191,16 @@ struct WgmmaLoop : MainLoop {
                             double) const override {
     auto [rows, columns] = getProductShape(config);
     double promotions =
-        kernel.isPromoted() * 1.0 * rows * columns / kWarpgroupThreads;
+        countPromotions(kernel, config) * rows * columns / kWarpgroupThreads;
+    int cuts = columns / getProductColumns(kernel, config);
     // Barriers and branches, then four wgmmas and their descriptors for each 64
     // rows.
     double warpgroups = getWarpsPerTile(config) / 4.0;
-    return {.fragmentElements =
-                1.0 * (rows + divideUp(rows, 64) * columns) * config.tileK,
+    return {.fragmentElements = 1.0 *
+                                (cuts * rows + divideUp(rows, 64) * columns) *
+                                config.tileK,
             .instructions =
-                30 + (16 * divideUp(rows, 64) + promotions) / warpgroups,
+                30 + (16 * cuts * divideUp(rows, 64) + promotions) / warpgroups,
             .promotionCycles = promotions,
             .heldStages = 2};
   }

@@ -3,7 +3,8 @@
 // One thread of the producer warpgroup fills a StageRing, and the consumer
 // warpgroups multiply its stages.
 //
-// A stage holds 128 bytes of depth of both operands, the left one first.
+// A stage holds 128 bytes of depth of both operands, the left one first. The
+// producer's other warps write the tables of block scales that follow them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -77,16 +78,21 @@ struct StageOperand {
 };
 
 /// The operands of a wgmma that name one fragment of its accumulator.
-#define FRAGMENT(f)                                                            \
-  "+f"(f[0]), "+f"(f[1]), "+f"(f[2]), "+f"(f[3]), "+f"(f[4]), "+f"(f[5]),      \
-      "+f"(f[6]), "+f"(f[7])
+#define FRAGMENT(c, f)                                                         \
+  c(f[0]), c(f[1]), c(f[2]), c(f[3]), c(f[4]), c(f[5]), c(f[6]), c(f[7])
 
 /// Keeps the compiler from moving a use of these registers across this point.
-template <int kFragsN>
-DEVICE void pin(float (&fragments)[kFragsN][8]) {
+DEVICE void pin(float (&fragment)[8]) {
+  asm volatile("" : FRAGMENT("+f", fragment)::"memory");
+}
+DEVICE void pin(i32 (&fragment)[8]) {
+  asm volatile("" : FRAGMENT("+r", fragment)::"memory");
+}
+template <typename Sum, int kFragsN>
+DEVICE void pin(Sum (&fragments)[kFragsN][8]) {
 #pragma unroll
   for (int j = 0; j < kFragsN; ++j)
-    asm volatile("" : FRAGMENT(fragments[j])::"memory");
+    pin(fragments[j]);
 }
 
 /// Comes after other accesses to an accumulator, and before a wgmma on it.
@@ -101,8 +107,8 @@ DEVICE void waitForProducts() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-template <int kFragsM, int kFragsN>
-DEVICE void clearSums(float (&acc)[kFragsM][kFragsN][8]) {
+template <typename Sum, int kFragsM, int kFragsN>
+DEVICE void clearSums(Sum (&acc)[kFragsM][kFragsN][8]) {
 #pragma unroll
   for (int e = 0; e < kFragsM * kFragsN * 8; ++e)
     acc[e / 8 / kFragsN][e / 8 % kFragsN][e % 8] = 0;
@@ -119,9 +125,9 @@ struct WgmmaLoop {
         barrier(barrier) {}
 
   /// It overwrites `acc`, unless it `kAdds` to it.
-  template <bool kAdds, int kFragsM, int kFragsN, typename Ring,
+  template <bool kAdds, typename Sum, int kFragsM, int kFragsN, typename Ring,
             typename Prologue, typename Done>
-  DEVICE void run(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+  DEVICE void run(Sum (&acc)[kFragsM][kFragsN][8], Ring &ring,
                   Prologue &prologue, StepRange steps, Done done) const {
     if (steps.count == 0) {
       if constexpr (!kAdds)
@@ -153,32 +159,57 @@ struct WgmmaLoop {
       pin(acc[i]);
   }
 
-  /// fp8 products are summed with only about 13 bits. So this sums each step
-  /// from zero, and adds that to `acc` in f32.
-  template <int kFragsM, int kFragsN, typename Ring, typename Done>
+  /// Sums each of a step's `kBlocks` blocks from zero, and adds that to `acc`
+  /// in f32, times the scales that `Rows` and `Columns` have. fp8 needs this
+  /// even with none, as its products are summed with only about 13 bits.
+  ///
+  /// A block is `kDepth` deep, and a wgmma covers `kFrags` fragment columns.
+  /// The warp's first row is line `firstRow` of its table.
+  template <int kBlocks, int kDepth, int kFrags, typename Rows,
+            typename Columns, int kFragsM, int kFragsN, typename Ring,
+            typename Done>
   DEVICE void runPromoted(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
-                          int steps, Done done) const {
+                          int steps, u32 firstRow, Done done) const {
+    constexpr bool kIsScaled = Rows::kHasScale || Columns::kHasScale;
+    constexpr int kCuts = kFragsN / kFrags, kTurns = kBlocks * kFragsM * kCuts;
     auto release = ring.getReleaser();
     clearSums(acc);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.advance()) {
       ring.wait();
 #pragma unroll
-      for (int i = 0; i < kFragsM; ++i) {
-        float sum[kFragsN][8];
+      for (int turn = 0; turn < kTurns; ++turn) {
+        int block = turn / kCuts / kFragsM, i = turn / kCuts % kFragsM;
+        int first = turn % kCuts * kFrags;
+        float sum[kFrags][8], rows[2], columns[4];
         fenceProducts();
 #pragma unroll
-        for (int part = 0; part < 4; ++part)
-          multiply(sum, ring, i, part, part > 0);
+        for (int part = 0; part < 4 / kBlocks; ++part)
+          multiply(sum, ring, i, block * 4 / kBlocks + part, part > 0, first);
         commitProducts();
+        Rows::getRowScales(rows, ring.getOffset(), block * kDepth,
+                           firstRow + 64 * i);
         waitForProducts<0>();
         pin(sum);
-        if (i == kFragsM - 1)
+        if (!kIsScaled && turn == kTurns - 1)
           release(ring.stage);
 #pragma unroll
-        for (int e = 0; e < 8 * kFragsN; ++e)
-          acc[i][e / 8][e % 8] += sum[e / 8][e % 8];
-        pin(acc[i]);
+        for (int j = 0; j < kFrags; ++j) {
+          Columns::getColumnScales(columns, ring.getOffset(), block * kDepth,
+                                   16 * (first + j));
+#pragma unroll
+          for (int e = 0; e < 8; ++e)
+            acc[i][first + j][e] +=
+                sum[j][e] * (rows[e / 2 % 2] * columns[e / 4 * 2 + e % 2]);
+        }
+#pragma unroll
+        for (int j = 0; j < kFrags; ++j)
+          pin(acc[i][first + j]);
+      }
+      if constexpr (kIsScaled) {
+        // One lane releases the stage on behalf of all.
+        __syncwarp();
+        release(ring.stage);
       }
     }
     done();
@@ -186,8 +217,9 @@ struct WgmmaLoop {
 
 private:
   /// Starts the products of the next stage, and returns its number.
-  template <int kFragsM, int kFragsN, typename Ring, typename Prologue>
-  DEVICE u32 issue(float (&acc)[kFragsM][kFragsN][8], Ring &ring,
+  template <typename Sum, int kFragsM, int kFragsN, typename Ring,
+            typename Prologue>
+  DEVICE u32 issue(Sum (&acc)[kFragsM][kFragsN][8], Ring &ring,
                    Prologue &prologue, int step, bool accumulate) const {
     ring.wait();
     prologue.run(ring.getOffset() + lhs, step);
@@ -213,13 +245,15 @@ private:
     return stage;
   }
 
-  template <int kFragsN, typename Ring>
-  DEVICE void multiply(float (&acc)[kFragsN][8], const Ring &ring, int i,
-                       int part, bool accumulate) const {
+  /// `acc` is fragment row `i`, from fragment column `j` on.
+  template <typename Sum, int kFragsN, typename Ring>
+  DEVICE void multiply(Sum (&acc)[kFragsN][8], const Ring &ring, int i,
+                       int part, bool accumulate, int j = 0) const {
     Mma::run(acc,
              A::describe(ring.getChunk() + a +
                          (i * 8192 + part * A::kStepBytes) / 16),
-             B::describe(ring.getChunk() + b + part * B::kStepBytes / 16),
+             B::describe(ring.getChunk() + b +
+                         (j * 2048 + part * B::kStepBytes) / 16),
              accumulate);
   }
 
@@ -235,12 +269,11 @@ private:
 ///
 /// The whole warpgroup calls this, and meets at `barrier`. The accumulators of
 /// a section lie one after the other, both in `product` and in `acc`.
-template <int kFragsP, int kFragsQ, int kFragsM, int kFragsN, typename Tile,
-          u32 kSize>
-DEVICE void transposeProduct(const float (&product)[kFragsP][kFragsQ][8],
-                             float (&acc)[kFragsM][kFragsN][8],
-                             const Tile &tile, SharedRegion<kSize> region,
-                             int barrier) {
+template <typename Sum, int kFragsP, int kFragsQ, int kFragsM, int kFragsN,
+          typename Tile, u32 kSize>
+DEVICE void transposeProduct(const Sum (&product)[kFragsP][kFragsQ][8],
+                             Sum (&acc)[kFragsM][kFragsN][8], const Tile &tile,
+                             SharedRegion<kSize> region, int barrier) {
   const u32 offset = take<4 * 16 * kFragsQ * (64 * kFragsP + 8)>(region);
   // The padding spreads the reads over the banks, and the xor the writes.
   auto locate = [&](int m, int n) {
@@ -252,7 +285,7 @@ DEVICE void transposeProduct(const float (&product)[kFragsP][kFragsQ][8],
     int p = f / 8 / kFragsQ, q = f / 8 % kFragsQ, e = f % 8;
     int m = 16 * q + e / 4 * 8 + getLane() % 4 * 2 + e % 2;
     int n = 64 * p + 16 * tile.warp + e / 2 % 2 * 8 + getLane() / 4;
-    shared<float>(locate(m, n)) = product[p][q][e];
+    shared<Sum>(locate(m, n)) = product[p][q][e];
   }
   syncThreads<128>(barrier);
 
@@ -262,7 +295,7 @@ DEVICE void transposeProduct(const float (&product)[kFragsP][kFragsQ][8],
     int j = f / 8, e = f % 8;
     int n = j / Tile::kFragsN * Tile::kColumns +
             tile.getLocalColumn(j % Tile::kFragsN, e);
-    auto pair = shared<Vector<float, 2>>(
+    auto pair = shared<Vector<Sum, 2>>(
         locate(tile.getLocalRow(Tile::getSlot(0, e)), n));
     acc[0][j][e] = pair[0];
     acc[0][j][e + 1] = pair[1];

@@ -12,28 +12,31 @@ struct Mma {
       warp.report(Finding::Undefined, "needs a whole warp");
     TileA tileA;
     TileB tileB;
-    tileA.load(warp, a, formatA);
-    tileB.load(warp, b, formatB);
+    tileA.load(warp, a, typeA);
+    tileB.load(warp, b, typeB);
     TileD tile = loadTile(warp, c);
     // Later cards widen fp8 for this instruction. Ada's tensor cores take it as
     // Hopper's do for wgmma.
-    bool isCoarse = formatA >= FloatFormat::E4M3 &&
+    bool isCoarse = typeA.bits == 8 &&
                     warp.launch->environment.card.computeCapability == 89;
-    multiplyAccumulate(tile, tileA, tileB, depth,
-                       isCoarse ? kFp8FractionBits : kSingleFractionBits);
+    if (typeA.isFloat())
+      multiplyAccumulate(tile, tileA, tileB, depth,
+                         isCoarse ? kFp8FractionBits : kSingleFractionBits);
+    else
+      multiplyIntegers(tile, tileA, tileB, depth, saturates);
     storeTile(warp, d, tile);
     warp.launch->result.counts.tensorFlops += uint64_t(2) * 16 * 8 * depth;
   }
 
   unsigned depth;
-  FloatFormat formatA, formatB;
+  Type typeA, typeB;
+  bool saturates;
   std::vector<Reg> d, a, b, c;
 };
 
-unsigned countAccumulatorRegisters(Decoder &d, Type type) {
-  d.require(type.is(FloatFormat::F32) || type.is(FloatFormat::F16),
-            "only float accumulators are supported");
-  return type.is(FloatFormat::F32) ? 4 : 2;
+unsigned countAccumulatorRegisters(Decoder &d, Type type, Type operand) {
+  d.require(canAccumulate(type, operand), "unexpected accumulator type");
+  return type.bits / 8;
 }
 
 void decodeMma(Decoder &d) {
@@ -41,21 +44,19 @@ void decodeMma(Decoder &d) {
   int shape = d.takeOneOf({"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
   d.require(shape >= 0, "only m16n8 shapes are supported");
   d.expect({"row", "col"});
+  bool saturates = d.take("satfinite");
   Type typeD = d.takeType(), typeA = d.takeType(), typeB = d.takeType();
   Type typeC = d.takeType();
-  Mma op = {4u << shape, typeA.format, typeB.format};
+  Mma op = {4u << shape, typeA, typeB, saturates};
   // A register of B holds 16 bytes of each column.
   unsigned pieces = op.depth * typeA.bits / 128;
-  d.require(typeA.isFloat() && typeB.isFloat() && typeA.bits == typeB.bits &&
-                !typeA.packed && !typeB.packed && !typeA.is(FloatFormat::F32) &&
-                !typeB.is(FloatFormat::F32) && typeA.bits <= 32 &&
-                (pieces == 1 || pieces == 2),
+  d.require(canMultiply(typeA, typeB) && (pieces == 1 || pieces == 2),
             "unexpected operand types");
-  d.requireTarget(typeA.bits == 8 ? 89 : 80);
-  op.d = d.results(kB32, countAccumulatorRegisters(d, typeD));
+  d.requireTarget(typeA.bits == 8 && typeA.isFloat() ? 89 : 80);
+  op.d = d.results(kB32, countAccumulatorRegisters(d, typeD, typeA));
   op.a = d.sources(kB32, 2 * pieces);
   op.b = d.sources(kB32, pieces);
-  op.c = d.sources(kB32, countAccumulatorRegisters(d, typeC));
+  op.c = d.sources(kB32, countAccumulatorRegisters(d, typeC, typeA));
   d.convergeAligned();
   d.emit(
       InstructionClass::TensorCore,

@@ -37,10 +37,30 @@ static void write(void *to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-void widenElements(FloatFormat format, const void *elements, unsigned bytes,
+bool canMultiply(Type a, Type b) {
+  auto isOperand = [](Type type) {
+    if (!type.isFloat())
+      return type.isInteger() && type.kind != Type::Bits && type.bits == 8;
+    return !type.packed && !type.is(FloatFormat::F32) && type.bits <= 32;
+  };
+  return isOperand(a) && isOperand(b) && a.bits == b.bits &&
+         a.isFloat() == b.isFloat();
+}
+
+bool canAccumulate(Type sum, Type operand) {
+  if (operand.isFloat())
+    return sum.is(FloatFormat::F32) || sum.is(FloatFormat::F16);
+  return sum.isSigned() && sum.bits == 32;
+}
+
+void widenElements(Type type, const void *elements, unsigned bytes,
                    float *widened) {
   const auto *from = static_cast<const uint8_t *>(elements);
-  if (format == FloatFormat::F16) {
+  FloatFormat format = type.format;
+  if (!type.isFloat()) {
+    for (unsigned at = 0; at < bytes; ++at)
+      widened[at] = type.isSigned() ? float(int8_t(from[at])) : float(from[at]);
+  } else if (format == FloatFormat::F16) {
     for (unsigned at = 0; at < bytes; at += kPieceBytes)
       write(widened + at / 2,
             __builtin_convertvector(read<Halves>(from + at), Floats));
@@ -60,34 +80,32 @@ void widenElements(FloatFormat format, const void *elements, unsigned bytes,
 
 /// Calls `place(piece, element, piece size, value)` for a register of A or B.
 template <unsigned PieceSize, typename Place>
-static void unpack(const Row &reg, FloatFormat format, Place place) {
+static void unpack(const Row &reg, Type type, Place place) {
   float widened[8][PieceSize];
-  widenElements(format, &reg, sizeof reg, widened[0]);
+  widenElements(type, &reg, sizeof reg, widened[0]);
   for (unsigned piece = 0; piece < 8; ++piece)
     for (unsigned element = 0; element < PieceSize; ++element)
       place(piece, element, PieceSize, widened[piece][element]);
 }
 
 template <typename Place>
-static void unpack(const Row &reg, FloatFormat format, Place place) {
-  format == FloatFormat::TF32   ? unpack<4>(reg, format, place)
-  : format <= FloatFormat::BF16 ? unpack<8>(reg, format, place)
-                                : unpack<16>(reg, format, place);
+static void unpack(const Row &reg, Type type, Place place) {
+  type.bits == 32   ? unpack<4>(reg, type, place)
+  : type.bits == 16 ? unpack<8>(reg, type, place)
+                    : unpack<16>(reg, type, place);
 }
 
-void TileA::load(const Warp &warp, std::span<const Reg> registers,
-                 FloatFormat format) {
+void TileA::load(const Warp &warp, std::span<const Reg> registers, Type type) {
   for (unsigned i = 0; i < registers.size(); ++i)
-    unpack(warp.rows[registers[i]], format,
+    unpack(warp.rows[registers[i]], type,
            [&](size_t row, size_t k, size_t pieceSize, float value) {
              values[row + i % 2 * 8][k + i / 2 * pieceSize] = value;
            });
 }
 
-void TileB::load(const Warp &warp, std::span<const Reg> registers,
-                 FloatFormat format) {
+void TileB::load(const Warp &warp, std::span<const Reg> registers, Type type) {
   for (unsigned i = 0; i < registers.size(); ++i)
-    unpack(warp.rows[registers[i]], format,
+    unpack(warp.rows[registers[i]], type,
            [&](size_t column, size_t k, size_t pieceSize, float value) {
              values[k + i * pieceSize][column] = value;
            });
@@ -155,6 +173,20 @@ void multiplyAccumulate(TileD &d, const TileA &a, const TileB &b,
           keptBits);
     }
   }
+}
+
+void multiplyIntegers(TileD &d, const TileA &a, const TileB &b, unsigned depth,
+                      bool saturates) {
+  // A float holds every sum of 32 products of bytes.
+  TileD sums = {};
+  multiplyAccumulate(sums, a, b, depth, kSingleFractionBits);
+  for (unsigned i = 0; i < 4; ++i)
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+      int64_t sum =
+          int32_t(d[i][lane]) + int64_t(getLane<float>(&sums[i], lane));
+      d[i][lane] = uint32_t(
+          saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum);
+    }
 }
 
 } // namespace gpufuse::sim

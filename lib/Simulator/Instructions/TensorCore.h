@@ -16,21 +16,24 @@
 #ifndef GPUFUSE_SIMULATOR_INSTRUCTIONS_TENSORCORE_H
 #define GPUFUSE_SIMULATOR_INSTRUCTIONS_TENSORCORE_H
 
+#include "Decode/Decoder.h"
 #include "Machine/State.h"
 
 namespace gpufuse::sim {
 
 constexpr unsigned kMaxDepth = 32;
 
+bool canMultiply(Type a, Type b);
+bool canAccumulate(Type sum, Type operand);
+
 /// Widens `bytes` of elements, a multiple of 16.
-void widenElements(FloatFormat format, const void *elements, unsigned bytes,
+void widenElements(Type type, const void *elements, unsigned bytes,
                    float *widened);
 
 /// 16 rows of A.
 struct TileA {
   /// `registers` are 2 or 4.
-  void load(const Warp &warp, std::span<const Reg> registers,
-            FloatFormat format);
+  void load(const Warp &warp, std::span<const Reg> registers, Type type);
 
   alignas(32) float values[16][kMaxDepth];
 };
@@ -38,8 +41,7 @@ struct TileA {
 /// 8 columns of B.
 struct TileB {
   /// `registers` are 1 or 2.
-  void load(const Warp &warp, std::span<const Reg> registers,
-            FloatFormat format);
+  void load(const Warp &warp, std::span<const Reg> registers, Type type);
 
   alignas(32) float values[kMaxDepth][8];
 };
@@ -47,7 +49,7 @@ struct TileB {
 /// A 16x8 tile of C or D as four f32 fragments.
 using TileD = std::array<Row, 4>;
 
-/// `registers` are four of f32, or two of f16x2.
+/// `registers` are four of 32 bits, or two of f16x2.
 TileD loadTile(const Warp &warp, std::span<const Reg> registers);
 void storeTile(Warp &warp, std::span<const Reg> registers, const TileD &tile);
 
@@ -58,6 +60,10 @@ constexpr unsigned kSingleFractionBits = 23, kFp8FractionBits = 13;
 /// with truncation, as tensor cores do.
 void multiplyAccumulate(TileD &d, const TileA &a, const TileB &b,
                         unsigned depth, unsigned fractionBits, float sign = 1);
+
+/// The same for bytes and a D of s32, which is exact but for overflow.
+void multiplyIntegers(TileD &d, const TileA &a, const TileB &b, unsigned depth,
+                      bool saturates);
 
 } // namespace gpufuse::sim
 

@@ -31,9 +31,9 @@ public:
 
   /// Calls `place(row, k, value)` for each element.
   template <typename Place>
-  void read(Warp &warp, Accessor &reader, FloatFormat format, unsigned rows,
+  void read(Warp &warp, Accessor &reader, Type type, unsigned rows,
             Place place) const {
-    unsigned size = 8 * kChunkBytes / getBitWidth(format);
+    unsigned size = 8 * kChunkBytes / type.bits;
     float values[kChunkBytes];
     auto load = [&](uint32_t address) {
       uint32_t shift = baseOffset * 128;
@@ -41,7 +41,7 @@ public:
           locate(warp, 0, Space::Shared, swizzle(address - shift, span) + shift,
                  kChunkBytes, kChunkBytes);
       track(reader, chunk, kChunkBytes);
-      widenElements(format, chunk.data, kChunkBytes, values);
+      widenElements(type, chunk.data, kChunkBytes, values);
     };
     // Either way a matrix has two chunks for each row.
     for (unsigned index = 0; index < 2 * rows; ++index) {
@@ -168,18 +168,18 @@ struct Wgmma {
     TileA tilesA[kGroupWarps];
     TileB tilesB[kMaxColumns / 8];
     if (a.empty())
-      matrixA.read(last, reader, formatA, 64,
+      matrixA.read(last, reader, typeA, 64,
                    [&](unsigned m, unsigned k, float x) {
                      tilesA[m / 16].values[m % 16][k] = x;
                    });
-    matrixB.read(last, reader, formatB, columns,
+    matrixB.read(last, reader, typeB, columns,
                  [&](unsigned n, unsigned k, float x) {
                    tilesB[n / 8].values[k][n % 8] = x;
                  });
     for (Warp &warp : warps) {
       TileA &tileA = tilesA[warp.index % kGroupWarps];
       if (!a.empty())
-        tileA.load(warp, a, formatA);
+        tileA.load(warp, a, typeA);
       accumulate(warp, tileA, tilesB);
       warp.isAsleep = false;
     }
@@ -198,21 +198,23 @@ struct Wgmma {
     for (size_t i = 0; i < columns / 8; ++i) {
       std::span registers(d.data() + i * perTile, perTile);
       TileD tile = keepsD ? loadTile(warp, registers) : TileD{};
-      multiplyAccumulate(tile, tileA, tilesB[i], depth,
-                         formatA >= FloatFormat::E4M3 ? kFp8FractionBits
-                                                      : kSingleFractionBits,
-                         sign);
+      if (typeA.isFloat())
+        multiplyAccumulate(
+            tile, tileA, tilesB[i], depth,
+            typeA.bits == 8 ? kFp8FractionBits : kSingleFractionBits, sign);
+      else
+        multiplyIntegers(tile, tileA, tilesB[i], depth, saturates);
       storeTile(warp, registers, tile);
     }
   }
 
   unsigned columns = 0, depth = 0;
-  FloatFormat formatA, formatB;
+  Type typeA, typeB;
   /// `a` is empty if A is in shared memory.
   std::vector<Reg> d, a;
   Reg descriptorA = kNoReg, descriptorB = kNoReg, scaleD = kNoReg;
   float sign = 1;
-  bool transposesA = false, transposesB = false;
+  bool transposesA = false, transposesB = false, saturates = false;
 };
 
 /// Takes the shape and types, and returns how many registers D has.
@@ -224,22 +226,20 @@ unsigned takeSignature(Decoder &d, Wgmma &op) {
   // The width changes nothing else, so all widths are one form.
   d.setForm(concat("wgmma.mma_async.sync.aligned.m64nN",
                    std::string_view(depth, shape.end())));
-  Type typeD = d.takeType(), typeA = d.takeType(), typeB = d.takeType();
-  auto isOperand = [](Type type) {
-    return type.isFloat() && !type.packed && !type.is(FloatFormat::F32) &&
-           type.bits <= 32;
-  };
-  d.require(isOperand(typeA) && isOperand(typeB) && typeA.bits == typeB.bits &&
-                (typeD.is(FloatFormat::F32) || typeD.is(FloatFormat::F16)),
-            "only float types are supported");
-  op.formatA = typeA.format;
-  op.formatB = typeB.format;
-  op.depth = 256 / typeA.bits;
-  d.require(op.columns != 0 && op.columns % 8 == 0 &&
+  op.saturates = d.take("satfinite");
+  Type typeD = d.takeType();
+  op.typeA = d.takeType();
+  op.typeB = d.takeType();
+  op.saturates |= d.take("satfinite");
+  d.require(canMultiply(op.typeA, op.typeB) && canAccumulate(typeD, op.typeA),
+            "unexpected types");
+  op.depth = 256 / op.typeA.bits;
+  unsigned step = op.typeA.isFloat() || op.columns <= 32 ? 8 : 16;
+  d.require(op.columns != 0 && op.columns % step == 0 &&
                 op.columns <= kMaxColumns &&
                 std::string_view(depth, shape.end()) == concat("k", op.depth),
             "unexpected shape");
-  return op.columns / (typeD.is(FloatFormat::F32) ? 2 : 4);
+  return op.columns / (typeD.bits == 32 ? 2 : 4);
 }
 
 void decodeMultiply(Decoder &d) {
@@ -251,12 +251,12 @@ void decodeMultiply(Decoder &d) {
     op.descriptorA = d.source(kB64);
   op.descriptorB = d.source(kB64);
   op.scaleD = d.source(kPredicate);
-  for (int operand = 0; operand < 2; ++operand) {
+  for (int operand = 0; operand < 2 && op.typeA.isFloat(); ++operand) {
     int64_t scale = d.immediate();
     d.require(scale == 1 || scale == -1, "a scale must be 1 or -1");
     op.sign *= float(scale);
   }
-  if (op.formatA <= FloatFormat::BF16) {
+  if (op.typeA.bits == 16) {
     op.transposesA = op.a.empty() && d.immediate();
     op.transposesB = d.immediate();
   }

@@ -1,0 +1,75 @@
+//===- Decoder.h - An operand's region, cut by how often it runs *- C++ -*-===//
+//
+// Most of what decoding loads is shared by a block of the depth. The region
+//
+//     code = uitofp(word >> 4 * (k mod 2) & 15)
+//     yield bf16((code - zero[n, k / 64]) * scale[n, k / 64])
+//
+// has two *parameters*, the zero point and the scale as f32. They are computed
+// once for each block. The rest is computed for each element.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUFUSE_DIALECT_DECODER_H
+#define GPUFUSE_DIALECT_DECODER_H
+
+#include "gpufuse/Dialect/Ops.h"
+#include "gpufuse/Target/KernelSummary.h"
+
+namespace gpufuse {
+
+class Decoder {
+public:
+  /// `free` is the axis of the operand's lines.
+  Decoder(mlir::Block &region, Axis free);
+
+  /// How many neighbouring lines, and how many values of k, are sure to share a
+  /// value. 0 if all do.
+  struct Blocks {
+    int64_t lines = 0, depth = 0;
+
+    void merge(Blocks other);
+  };
+  Blocks getBlocks(mlir::Value value) const {
+    return facts.lookup(value).blocks;
+  }
+
+  /// The ops that `values` need, in order.
+  static llvm::SmallVector<mlir::Operation *>
+  getSlice(llvm::ArrayRef<mlir::Value> values,
+           llvm::ArrayRef<mlir::Value> known = {});
+
+  /// If `op` gives a short integer as an f32, or that plus a whole constant,
+  /// the cast and the constant. Two plain instructions do that, where the
+  /// conversion unit would take several times as long.
+  static std::optional<std::pair<mlir::Operation *, int>>
+  matchShortInteger(mlir::Operation *op);
+
+  /// Fills in how the operand is decoded. Its type and layout must be known.
+  void summarize(const WordMatrix &words, OperandSummary &summary) const;
+
+  mlir::Value stored, element;
+  /// Null if there is no `gpufuse.block_scale`.
+  mlir::Value scale;
+  /// What `elementOps` take from the ops that run once for a block.
+  llvm::SmallVector<mlir::Value> parameters;
+  llvm::SmallVector<mlir::Operation *> elementOps;
+
+private:
+  struct Facts {
+    Blocks blocks;
+    bool readsMemory = false, readsStored = false;
+  };
+
+  bool isParameter(mlir::Value value) const;
+  bool suitsPrologue(const WordMatrix &words,
+                     const OperandSummary &summary) const;
+  ScalarCost getElementCost(mlir::Operation *op) const;
+
+  mlir::Block &region;
+  llvm::DenseMap<mlir::Value, Facts> facts;
+};
+
+} // namespace gpufuse
+
+#endif // GPUFUSE_DIALECT_DECODER_H

@@ -1,0 +1,114 @@
+//===- DecoderEmitter.cpp - An operand's region, as lambdas ---------------===//
+
+#include "Gemm/DecoderEmitter.h"
+
+#include "ScalarEmitter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace gpufuse;
+
+DecoderEmitter::DecoderEmitter(GemmKernel &gemm, const GemmSection &section,
+                               const GemmProduct &product,
+                               const MatrixAccess &operand)
+    : out(gemm.out), product(product),
+      line(GemmKernel::getPoint()[operand.free]), names(gemm.builder) {
+  bool isLhs = operand.free == Axis::Row;
+  int index = isLhs ? 0 : &operand - product.rhs.data();
+  table = isLhs ? "LhsTable" : "RhsTable";
+  prefix = isLhs ? "lhs" : substitute("rhs$0", index);
+  extent = isLhs ? gemm.config.tileM : section.tileColumns;
+  firstInTable = index * extent;
+  firstLine = isLhs ? "work.firstRow" : section.firstColumn;
+  lines = isLhs ? "work.endRow" : section.columns;
+
+  if (operand.decode && !operand.summary.prologue)
+    decoder.emplace(*operand.decode, operand.free);
+  if ((isLhs ? gemm.plan.stage.lhsTable : gemm.plan.stage.rhsTable).hasScale)
+    words.push_back(decoder ? decoder->scale : Value());
+  if (decoder)
+    llvm::append_range(words, decoder->parameters);
+}
+
+std::string DecoderEmitter::emitLoader(StringRef thread, int threads,
+                                       int mostHeld) {
+  SmallVector<Operation *> ops = Decoder::getSlice(
+      llvm::filter_to_vector(words, [](Value word) { return bool(word); }));
+  auto loads = llvm::filter_to_vector(ops, llvm::IsaPred<LoadOp>);
+  {
+    auto fetch =
+        out.block("const auto $0Fetch = [&](int $1, int k)", prefix, line);
+    auto fields = out.block("struct");
+    for (auto [index, load] : llvm::enumerate(loads))
+      out.line("$0 load$1;", getTypeName(load->getResult(0).getType()), index);
+    fields.closeWith("} loaded = {};");
+    for (auto [index, op] : llvm::enumerate(loads)) {
+      auto load = cast<LoadOp>(op);
+      names.set(load, substitute("loaded.load$0", index));
+      out.line("$0 = *($1);", names.get(load),
+               names.getAddress(load.getSource(), load.getOffset()));
+    }
+    out.line("return loaded;");
+    fetch.closeWith("};");
+  }
+  auto compute = out.block(
+      "const auto $0Compute = [&](auto loaded, int $1, int k, auto write)",
+      prefix, line);
+  for (Operation *op : ops)
+    if (!isa<LoadOp>(op))
+      names.emit(out, op);
+  for (auto [index, word] : llvm::enumerate(words))
+    out.line("write($0, $1);", index, word ? names.get(word) : "1.0f");
+  compute.closeWith("};");
+
+  out.line(R"(
+      auto $0Loader = ParameterLayout<$1, $2, $3, $4, $5>::make(
+          $6, $7, $8, $9, $0Fetch, $0Compute);)",
+           prefix, table, firstInTable, extent, threads, mostHeld, thread,
+           firstLine, lines, product.depth);
+  return prefix + "Loader";
+}
+
+/// The caller rounds two floats at once.
+std::string DecoderEmitter::getResult() {
+  Value element = decoder->element;
+  if (llvm::is_contained(decoder->parameters, element))
+    return names.get(element);
+  if (Value unrounded = getUnrounded(element))
+    return names.get(unrounded);
+  if (auto widening = element.getDefiningOp<arith::ExtFOp>())
+    return substitute("toFloat($0)", names.get(widening.getIn()));
+  return names.get(element);
+}
+
+std::string DecoderEmitter::emitDecode() {
+  auto lambda =
+      out.block("const auto $0Decode = [&]($1 stored, int $2, int k, auto get)",
+                prefix, getTypeName(decoder->stored.getType()), line);
+  if (llvm::any_of(decoder->elementOps, llvm::IsaPred<LoadOp, GatherOp>))
+    out.line("$0 = min($0, $1 - 1);\nk = min(k, $2 - 1);", line, lines,
+             product.depth);
+  names.set(decoder->stored, "stored");
+  size_t place = words.size() - decoder->parameters.size();
+  for (Value parameter : decoder->parameters)
+    names.define(
+        out, parameter,
+        substitute("get($0, $1{})", place++, getTypeName(parameter.getType())));
+  for (Operation *op : decoder->elementOps) {
+    auto match = Decoder::matchShortInteger(op);
+    if (!match || !llvm::is_contained(decoder->elementOps, match->first)) {
+      names.emit(out, op);
+      continue;
+    }
+    auto [cast, added] = *match;
+    Value integer = cast->getOperand(0);
+    int signBit = isa<arith::SIToFPOp>(cast)
+                  << (integer.getType().getIntOrFloatBitWidth() - 1);
+    names.define(out, op->getResult(0),
+                 substitute("shortToFloat(asUnsigned($0), $1, $2)",
+                            names.get(integer), signBit, added));
+  }
+  out.line("return $0;", getResult());
+  lambda.closeWith("};");
+  return prefix + "Decode";
+}

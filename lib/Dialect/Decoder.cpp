@@ -1,0 +1,147 @@
+//===- Decoder.cpp - An operand's region, cut by how often it runs --------===//
+
+#include "gpufuse/Dialect/Decoder.h"
+
+#include "gpufuse/Dialect/RowDomain.h"
+#include "gpufuse/Dialect/ScalarOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpufuse;
+
+void Decoder::Blocks::merge(Blocks other) {
+  lines = std::gcd(lines, other.lines);
+  depth = std::gcd(depth, other.depth);
+}
+
+Decoder::Decoder(Block &region, Axis free)
+    : stored(region.getArgument(0)), element(region.back().getOperand(0)),
+      region(region) {
+  facts[stored] = {{1, 1}, false, true};
+  for (Operation &op : region) {
+    if (auto scaling = dyn_cast<BlockScaleOp>(op))
+      scale = scaling.getScale();
+    Facts own = {.readsMemory = isa<LoadOp, GatherOp>(op)};
+    if (std::optional<IndexExpr> offset = getSectionOffset(&op))
+      own.blocks = {offset->getBlock(free), offset->getBlock(Axis::Depth)};
+    for (Value operand : op.getOperands()) {
+      Facts input = facts.lookup(operand);
+      own.blocks.merge(input.blocks);
+      own.readsMemory |= input.readsMemory;
+      own.readsStored |= input.readsStored;
+    }
+    for (Value result : op.getResults())
+      facts[result] = own;
+  }
+
+  DenseSet<Value> needed = {element};
+  for (Operation &op : llvm::reverse(region)) {
+    if (op.getNumResults() != 1 || !needed.contains(op.getResult(0)))
+      continue;
+    if (isParameter(op.getResult(0)))
+      parameters.push_back(op.getResult(0));
+    else
+      needed.insert_range(op.getOperands());
+  }
+  elementOps = getSlice(element, parameters);
+}
+
+bool Decoder::isParameter(Value value) const {
+  Facts own = facts.lookup(value);
+  return own.readsMemory && own.blocks.depth % kLeastDepthBlock == 0 &&
+         getBitWidth(*getStorageType(value.getType())) <= 32;
+}
+
+SmallVector<Operation *> Decoder::getSlice(ArrayRef<Value> values,
+                                           ArrayRef<Value> known) {
+  SmallVector<Operation *> ops;
+  SmallVector<Value> pending(values);
+  DenseSet<Value> seen(llvm::from_range, known);
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    if (Operation *op = value.getDefiningOp();
+        op && seen.insert(value).second) {
+      ops.push_back(op);
+      llvm::append_range(pending, op->getOperands());
+    }
+  }
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return ops;
+}
+
+std::optional<std::pair<Operation *, int>>
+Decoder::matchShortInteger(Operation *op) {
+  double added = 0;
+  if (isa<arith::AddFOp, arith::SubFOp>(op)) {
+    added = getFloatConstant(op->getOperand(1)).value_or(0.5) *
+            (isa<arith::SubFOp>(op) ? -1 : 1);
+    op = op->getOperand(0).getDefiningOp();
+  }
+  if (!isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(op) ||
+      !op->getResult(0).getType().isF32() ||
+      !llvm::is_contained(
+          {4u, 8u, 16u}, op->getOperand(0).getType().getIntOrFloatBitWidth()) ||
+      added != std::trunc(added) || std::abs(added) > 0x1p16)
+    return std::nullopt;
+  return {{op, int(added)}};
+}
+
+ScalarCost Decoder::getElementCost(Operation *op) const {
+  if (isa<LoadOp, GatherOp>(op))
+    return {4, 0};
+  // What follows from the place in a word is known once the loop is unrolled.
+  auto isKnown = [&](Value value) {
+    return !facts.lookup(value).readsStored && !facts.lookup(value).readsMemory;
+  };
+  if (isKnown(op->getResult(0)) ||
+      (isa<arith::SelectOp>(op) && isKnown(op->getOperand(0))) ||
+      isa<arith::TruncIOp, arith::ExtUIOp, arith::IndexCastOp>(op))
+    return {};
+  if (auto match = matchShortInteger(op))
+    return {match->first == op ? 2.0 : 0.0, 0};
+  // Of the arms of such a select, each element takes one.
+  ScalarCost cost = getCost(op);
+  if (auto select = dyn_cast<arith::SelectOp>(*op->user_begin());
+      select && op->hasOneUse() && isKnown(select.getCondition()))
+    cost.arithmetic /= 2;
+  return cost;
+}
+
+bool Decoder::suitsPrologue(const WordMatrix &words,
+                            const OperandSummary &summary) const {
+  Type type = element.getType();
+  return isa<LhsOp>(region.getParentOp()) && !scale && !words.isPacked() &&
+         summary.kMajor && stored.getType() == type &&
+         (type.isBF16() || type.isF32()) &&
+         llvm::none_of(region, [&](Operation &op) {
+           return isa<GatherOp>(op) || (isa<LoadOp, IndexOp>(op) &&
+                                        getBlocks(op.getResult(0)).lines);
+         });
+}
+
+void Decoder::summarize(const WordMatrix &words,
+                        OperandSummary &summary) const {
+  if (suitsPrologue(words, summary)) {
+    // Each statistic takes an addition.
+    ScalarCost &cost =
+        summary.prologue.emplace(region.back().getNumOperands() - 1.0);
+    for (Operation &op : region)
+      cost += getCost(&op);
+    return;
+  }
+
+  Blocks shared = scale ? getBlocks(scale) : Blocks();
+  for (Value parameter : parameters)
+    shared.merge(getBlocks(parameter));
+  summary.parameters = {bool(scale), int(parameters.size()), shared.lines,
+                        shared.depth};
+  if (element == stored && !words.isPacked())
+    return;
+  summary.decode = {*getStorageType(stored.getType()), words.perLine,
+                    words.perDepth};
+  for (Operation *op : elementOps)
+    summary.decode->cost += getElementCost(op);
+}
