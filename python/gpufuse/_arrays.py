@@ -22,6 +22,7 @@ DTYPE_NAMES = {
     (6, 8): "bool",
     (10, 8): "float8_e4m3fn",
     (12, 8): "float8_e5m2",
+    (14, 8): "float8_e8m0fnu",
 }
 
 #: Takes an array and a shape, and returns a new array on the same device.

@@ -252,6 +252,22 @@ class Builder:
         output = self._empty(TensorType(indices.shape, source.dtype))
         return self._generic(len(loops), [(indices, loops)], (output, loops), compute)
 
+    def look_up(self, table: Value, indices: Value) -> Value:
+        """`table[indices]` for a vector. An index that is out of bounds gives NaN."""
+
+        def compute(index: Scalar, output: Scalar) -> Scalar:
+            body, count = output.body, table.shape[0].factor
+            index = index.compare("lt", 0).select(index + count, index)
+            clamped = index.maximum(0).minimum(count - 1)
+            place = body.emit(f"arith.index_cast {clamped.name} : {index.type} to index")
+            text = f"tensor.extract {table.name}[{place}] : {table.type}"
+            element = Scalar(body, body.emit(text), table.dtype)
+            return index.compare("eq", clamped).select(element, element.like(math.nan))
+
+        loops = range(len(indices.shape))
+        output = self._empty(TensorType(indices.shape, table.dtype))
+        return self._generic(len(loops), [(indices, loops)], (output, loops), compute)
+
     def assume_equal(self, given: Value, computed: Value) -> None:
         self._lines.append(f"gpufuse.assume_equal {given.name}, {computed.name} : {given.type}")
 

@@ -31,7 +31,7 @@ def call(graph: Graph, target: Callable[..., Any], *args: Any, **kwargs: Any) ->
     return node
 
 
-def get_packet(node: Node) -> object:
+def get_packet(node: Node) -> Any:
     """The op without its overload, such as `aten.mul`."""
     return getattr(node.target, "overloadpacket", None)
 

@@ -3,8 +3,8 @@
 A node's *phase* counts the foreign ops, such as attention, on the longest path to it. No path
 between two nodes of one phase crosses a foreign op, so merging them cannot make a cycle. A region
 is a connected set of nodes in one phase: GEMMs, all that follows from them, whatever is
-computed only for them, and what else is made of that only to be returned. Regions are as large as possible, because the compiler knows better than
-this pass where kernels should end.
+computed only for them, and what else is made of that only to be returned. Regions are as large
+as possible, because the compiler knows better than this pass where kernels should end.
 """
 
 from __future__ import annotations

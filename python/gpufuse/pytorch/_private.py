@@ -109,7 +109,7 @@ def set_partitioner(options: dict[str, Any], split: Callable[..., Any]) -> dict[
     members = {
         "__call__": staticmethod(split),
         "uuid": lambda _: "gpufuse",
-        # Inductor copies its options, and pickles them for the key of a graph that is split already.
+        # Inductor copies its options, and pickles them into the key of a split graph.
         "__deepcopy__": lambda self, _: self,
         "__reduce__": lambda _: (str, ("gpufuse",)),
     }

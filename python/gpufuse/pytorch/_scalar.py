@@ -39,6 +39,8 @@ def spell_number(value: Number, dtype: torch.dtype) -> str:
         if not torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max:
             raise UnsupportedError(f"{value} does not fit {dtype}")
         return str(int(value))
+    if dtype in (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu):
+        raise UnsupportedError(f"it makes a constant of {dtype}")
     if math.isfinite(value):
         return f"{value:.16e}"
     if dtype not in _SPECIAL_VALUES:
@@ -80,6 +82,11 @@ class Scalar:
     def type(self) -> str:
         return ELEMENT_NAMES[self.dtype]
 
+    @property
+    def _sign(self) -> str:
+        """The letter by which arith ops say how they read an integer."""
+        return "u" if self.dtype in (torch.uint8, torch.bool) else "s"
+
     def like(self, value: Scalar | Number) -> Scalar:
         return value if isinstance(value, Scalar) else self.body.constant(value, self.dtype)
 
@@ -112,9 +119,13 @@ class Scalar:
         return self.apply(self._pick("arith.divf", None, None), other)
 
     def __neg__(self) -> Scalar:
+        if self.dtype in (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu):
+            raise UnsupportedError(f"it computes on {self.dtype}")
         return self.apply("arith.negf") if self.dtype.is_floating_point else self.like(0) - self
 
     def __abs__(self) -> Scalar:
+        if self.dtype == torch.uint8:
+            return self
         return self.apply(self._pick("math.absf", "math.absi", None))
 
     def __and__(self, other: Scalar | Number) -> Scalar:
@@ -127,44 +138,84 @@ class Scalar:
         return self.apply("arith.xori", other)
 
     def __invert__(self) -> Scalar:
-        return self ^ -1
+        return self ^ (255 if self.dtype == torch.uint8 else -1)
+
+    def _shift(self, op: str, bits: Scalar, all_out: Scalar) -> Scalar:
+        op = self._pick(None, op, None)
+        is_within = bits.apply("arith.cmpi ult,", 8 * self.dtype.itemsize)
+        return is_within.select(self.apply(op, bits), all_out)
+
+    def __lshift__(self, bits: Scalar) -> Scalar:
+        return self._shift("arith.shli", bits, self.like(0))
+
+    def __rshift__(self, bits: Scalar) -> Scalar:
+        op = f"arith.shr{self._sign}i"
+        if self._sign == "u":
+            return self._shift(op, bits, self.like(0))
+        return self._shift(op, bits, self.apply(op, 8 * self.dtype.itemsize - 1))
+
+    def reinterpret(self, dtype: torch.dtype) -> Scalar:
+        if self.type == ELEMENT_NAMES[dtype]:
+            return Scalar(self.body, self.name, dtype)
+        return self._cast("bitcast", dtype)
+
+    def widen_fp4(self) -> Scalar:
+        """The low half of a byte, as f32."""
+        bits = self.body.emit(f"arith.trunci {self.name} : i8 to i4")
+        value = self.body.emit(f"arith.bitcast {bits} : i4 to f4E2M1FN")
+        wide = self.body.emit(f"arith.extf {value} : f4E2M1FN to f32")
+        return Scalar(self.body, wide, torch.float32)
 
     def maximum(self, other: Scalar | Number) -> Scalar:
-        return self.apply(self._pick("arith.maximumf", "arith.maxsi", "arith.ori"), other)
+        return self.apply(
+            self._pick("arith.maximumf", f"arith.max{self._sign}i", "arith.ori"), other
+        )
 
     def minimum(self, other: Scalar | Number) -> Scalar:
-        return self.apply(self._pick("arith.minimumf", "arith.minsi", "arith.andi"), other)
+        return self.apply(
+            self._pick("arith.minimumf", f"arith.min{self._sign}i", "arith.andi"), other
+        )
 
     def compare(self, relation: str, other: Scalar | Number) -> Scalar:
         """`relation` is eq, ne, lt, le, gt or ge. Only ne holds for a NaN."""
-        is_equality = relation in ("eq", "ne")
+        on_integers = f"arith.cmpi {'' if relation in ('eq', 'ne') else self._sign}{relation},"
         op = self._pick(
             "arith.cmpf une," if relation == "ne" else f"arith.cmpf o{relation},",
-            f"arith.cmpi {'' if is_equality else 's'}{relation},",
-            f"arith.cmpi {'' if is_equality else 'u'}{relation},",
+            on_integers,
+            on_integers,
         )
         return Scalar(self.body, self.apply(op, other).name, torch.bool)
 
     def select(self, if_true: Scalar, if_false: Scalar) -> Scalar:
         return if_true.apply(f"arith.select {self.name},", if_false)
 
+    def _cast(self, op: str, dtype: torch.dtype) -> Scalar:
+        text = f"arith.{op} {self.name} : {self.type} to {ELEMENT_NAMES[dtype]}"
+        return Scalar(self.body, self.body.emit(text), dtype)
+
     def to(self, dtype: torch.dtype) -> Scalar:
         source = self.dtype
         if source == dtype:
             return self
+        if torch.float4_e2m1fn_x2 in (source, dtype):
+            raise UnsupportedError(f"it converts {source} to {dtype}")
         if dtype == torch.bool:
             return self.compare("ne", 0)
         if source.is_floating_point and dtype.is_floating_point:
             if source.itemsize == dtype.itemsize:
                 return self.to(torch.float32).to(dtype)
-            op = "extf" if source.itemsize < dtype.itemsize else "truncf"
-        elif source.is_floating_point:
-            op = "fptosi"
-        elif source == torch.bool:
-            op = "uitofp" if dtype.is_floating_point else "extui"
-        elif dtype.is_floating_point:
-            op = "sitofp"
-        else:
-            op = "extsi" if source.itemsize < dtype.itemsize else "trunci"
-        text = f"arith.{op} {self.name} : {self.type} to {ELEMENT_NAMES[dtype]}"
-        return Scalar(self.body, self.body.emit(text), dtype)
+            # f16 lacks the range of this narrower type.
+            if (source, dtype) == (torch.float8_e8m0fnu, torch.float16):
+                return self.to(torch.float32).to(dtype)
+            return self._cast("extf" if source.itemsize < dtype.itemsize else "truncf", dtype)
+        if source.is_floating_point:
+            if dtype == torch.uint8:
+                return self.to(torch.int32).to(dtype)
+            return self._cast("fptosi", dtype)
+        if dtype.is_floating_point:
+            return self._cast(f"{self._sign}itofp", dtype)
+        if source == torch.bool or source.itemsize < dtype.itemsize:
+            return self._cast(f"ext{self._sign}i", dtype)
+        if source.itemsize == dtype.itemsize:
+            return self.reinterpret(dtype)
+        return self._cast("trunci", dtype)

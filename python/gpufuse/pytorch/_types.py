@@ -72,7 +72,11 @@ ELEMENT_NAMES = {
     torch.float32: "f32",
     torch.float8_e4m3fn: "f8E4M3FN",
     torch.float8_e5m2: "f8E5M2",
+    torch.float8_e8m0fnu: "f8E8M0FNU",
+    # A pair is only moved, until a GEMM takes it apart.
+    torch.float4_e2m1fn_x2: "i8",
     torch.bool: "i1",
+    torch.uint8: "i8",
     torch.int8: "i8",
     torch.int16: "i16",
     torch.int32: "i32",

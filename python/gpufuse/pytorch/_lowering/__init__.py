@@ -4,7 +4,7 @@ The graphs arrive with Inductor's decompositions applied, so norms, softmax and 
 already pointwise ops and reductions. That is the form in which the compiler fuses them.
 """
 
-from . import gemms, indexing, layout, pointwise, pooling, reductions  # noqa: F401
+from . import gemms, indexing, layout, pointwise, pooling, quantised, reductions  # noqa: F401
 from .table import Lowering, Role, find_lowering
 
 __all__ = ["Lowering", "Role", "find_lowering"]

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Node
 
 from .._builder import Builder, Operand, Value
-from .._types import ONE, TensorType, UnsupportedError, product
+from .._types import ONE, TensorType, UnsupportedError
 from .pointwise import add, arithmetic
 from .table import Arguments, Role, lowers
 
@@ -82,28 +82,3 @@ def _beside_product(
     value = _matmul(b, lhs, rhs, saved.dtype)
     b.assume_equal(saved, value if bias is None else add(b, saved.type, value, bias))
     return x
-
-
-@lowers(Role.GEMM, "_scaled_mm")
-def _scaled_mm(
-    b: Builder,
-    result: TensorType,
-    lhs: Value,
-    rhs: Value,
-    scale_a: Value,
-    scale_b: Value,
-    bias: Value | None = None,
-    scale_result: Value | None = None,
-    out_dtype: object = None,
-    use_fast_accum: bool = False,
-) -> Value:
-    if scale_result is not None or result.dtype.itemsize == 1:
-        raise UnsupportedError("it saturates its result to fp8")
-    b.fast_accum.append(use_fast_accum)
-    value = _matmul(b, lhs, rhs, torch.float32)
-    rows, columns = value.shape
-    for scale, vector in ((scale_a, (rows, ONE)), (scale_b, (ONE, columns))):
-        if product(scale.shape) != ONE and scale.shape != vector:
-            raise UnsupportedError("it has a scale for each block")
-        value = arithmetic(b, value.type, [value, scale], operator.mul)
-    return b.convert(value if bias is None else add(b, value.type, value, bias), result)

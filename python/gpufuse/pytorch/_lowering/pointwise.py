@@ -97,6 +97,11 @@ _lower_arithmetic(operator.and_, "bitwise_and.Tensor bitwise_and.Scalar logical_
 _lower_arithmetic(operator.or_, "bitwise_or.Tensor bitwise_or.Scalar logical_or")
 _lower_arithmetic(operator.xor, "bitwise_xor.Tensor bitwise_xor.Scalar logical_xor")
 _lower_arithmetic(operator.invert, "bitwise_not logical_not")
+for _name, _shift in (("left", operator.lshift), ("right", operator.rshift)):
+    _names = (
+        "bitwise_{0}_shift.Tensor bitwise_{0}_shift.Tensor_Scalar __{1}__.Tensor __{1}__.Scalar"
+    )
+    _lower_arithmetic(_shift, _names.format(_name, _shift.__name__))
 _lower_arithmetic(Scalar.maximum, "maximum clamp_min")
 _lower_arithmetic(Scalar.minimum, "minimum clamp_max")
 _lower_arithmetic(lambda x: x.maximum(0), "relu")
@@ -123,13 +128,6 @@ def _divide(
         "floor": _floor_divide,
     }
     return arithmetic(b, result, [x, y], modes[rounding_mode])
-
-
-@lowers(Role.COMPUTE, "bitwise_right_shift.Tensor_Scalar")
-def _shift_right(b: Builder, result: TensorType, x: Value, bits: object) -> Value:
-    if not 0 <= static(bits) < 8 * x.dtype.itemsize or x.dtype == torch.bool:
-        raise UnsupportedError("it shifts every bit out")
-    return arithmetic(b, result, [x], lambda x: x.apply("arith.shrsi", static(bits)))
 
 
 @lowers(Role.COMPUTE, "addcmul")
@@ -216,6 +214,13 @@ def _where(b: Builder, result: TensorType, mask: Value, x: Value, y: Value) -> V
 @lowers(Role.FREE, "expand alias detach scalar_tensor")
 def _convert(b: Builder, result: TensorType, x: Operand, *_: object, **__: object) -> Value:
     return b.convert(x, result)
+
+
+@lowers(Role.FREE, "view.dtype")
+def _reinterpret(b: Builder, result: TensorType, x: Value, dtype: torch.dtype) -> Value:
+    if x.dtype.itemsize != dtype.itemsize or torch.bool in (x.dtype, dtype):
+        raise UnsupportedError(f"it views {x.dtype} as {dtype}, which has another size")
+    return b.pointwise(result, [(x, x.dtype)], lambda x: x.reinterpret(dtype))
 
 
 @lowers(Role.FREE, "full")
