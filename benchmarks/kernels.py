@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import _quantised_loops
 from utils.harness.programs import GemmProgram
 from utils.harness.runtime import BoundProgram, gpufuse
 from utils.harness.sass import TENSOR_CORE_OPCODES, disassemble
@@ -183,6 +184,14 @@ def format_figures(title: str, figures: dict[str, Figures]) -> str:
     return format_table([title, *figures], rows)
 
 
+def format_quantised_loops() -> str:
+    rows = [
+        [problem.title, str(problem.count_ours()), str(problem.count_cutlass())]
+        for problem in _quantised_loops.PROBLEMS
+    ]
+    return format_table(["SASS in the K loop", "gpufuse", "CUTLASS"], rows)
+
+
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev bench kernels", description=__doc__)
     parser.add_argument("--only", choices=PROBLEMS, help="run one problem")
@@ -197,4 +206,6 @@ def main(argv: list[str]) -> int:
     print("Compile times are measured on the CPU. From 'PTX executed' on, figures are simulated.")
     for title, figures in results.items():
         print(f"\n{format_figures(title, figures)}")
+    if not options.only:
+        print(f"\n{format_quantised_loops()}")
     return 0

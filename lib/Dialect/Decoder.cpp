@@ -75,7 +75,7 @@ SmallVector<Operation *> Decoder::getSlice(ArrayRef<Value> values,
 std::optional<std::pair<Operation *, int>>
 Decoder::matchShortInteger(Operation *op) {
   double added = 0;
-  if (isa<arith::AddFOp, arith::SubFOp>(op)) {
+  if (isa_and_present<arith::AddFOp, arith::SubFOp>(op)) {
     added = getFloatConstant(op->getOperand(1)).value_or(0.5) *
             (isa<arith::SubFOp>(op) ? -1 : 1);
     op = op->getOperand(0).getDefiningOp();
@@ -87,6 +87,98 @@ Decoder::matchShortInteger(Operation *op) {
       added != std::trunc(added) || std::abs(added) > 0x1p16)
     return std::nullopt;
   return {{op, int(added)}};
+}
+
+/// Runs integer `ops` on the `known` values, at the point `at`. It gives up on
+/// whatever is not then a constant.
+static std::optional<APInt> evaluate(ArrayRef<Operation *> ops,
+                                     DenseMap<Value, APInt> known,
+                                     const PerAxis<IndexExpr> &at) {
+  for (Operation *op : ops) {
+    SmallVector<IntegerValueRange> operands;
+    for (Value operand : op->getOperands()) {
+      if (!known.contains(operand))
+        return std::nullopt;
+      operands.emplace_back(ConstantIntRanges::constant(known[operand]));
+    }
+    if (isa<IndexOp>(op)) {
+      std::optional<Size> size =
+          getSectionOffset(op)->substitute(at).getAsSize();
+      if (size && size->isStatic())
+        known[op->getResult(0)] = APInt(64, size->getFactor(), true);
+    } else if (auto inference = dyn_cast<InferIntRangeInterface>(op)) {
+      inference.inferResultRangesFromOptional(
+          operands, [&](Value result, const IntegerValueRange &range) {
+            if (!range.isUninitialized())
+              if (std::optional<APInt> value =
+                      range.getValue().getConstantValue())
+                known[result] = *value;
+          });
+    }
+  }
+  auto result = known.find(ops.back()->getResult(0));
+  return result == known.end() ? std::nullopt : std::optional(result->second);
+}
+
+/// There are many ways to spell a nibble, and few bytes to try them on.
+std::optional<int> Decoder::findShift(Value integer,
+                                      const WordMatrix &words) const {
+  if (!stored.getType().isInteger(8) || words.perLine != 1)
+    return std::nullopt;
+  if (integer == stored && words.perDepth == 1)
+    return 0;
+  SmallVector<Operation *> ops = getSlice(integer);
+  if (!integer.getType().isInteger(4) || words.perDepth != 2)
+    return std::nullopt;
+  auto startsAt = [&](int shift) {
+    PerAxis<IndexExpr> at =
+        IndexExpr::getCoordinates({1 << 30, 1 << 30, 1 << 30, 1 << 30});
+    at.depth = at.depth * 2;
+    for (int place : {shift, 4 - shift}) {
+      for (unsigned byte = 0; byte < 256; ++byte)
+        if (evaluate(ops, {{stored, APInt(8, byte)}}, at) !=
+            APInt(4, byte >> place & 15))
+          return false;
+      at.depth = at.depth + 1;
+    }
+    return true;
+  };
+  for (int shift : {0, 4})
+    if (startsAt(shift))
+      return shift;
+  return std::nullopt;
+}
+
+std::optional<Decoder::ShortCode>
+Decoder::matchShortCode(const WordMatrix &words) const {
+  auto rounding = element.getDefiningOp<arith::TruncFOp>();
+  if (!rounding || !element.getType().isFloat(16))
+    return std::nullopt;
+  auto getSemantics = [](Value value) -> const llvm::fltSemantics & {
+    return cast<FloatType>(value.getType()).getFloatSemantics();
+  };
+  Value sum = rounding.getIn(), factor;
+  if (auto product = sum.getDefiningOp<arith::MulFOp>()) {
+    sum = product.getLhs(), factor = product.getRhs();
+    if (isParameter(sum))
+      std::swap(sum, factor);
+    auto widening = factor.getDefiningOp<arith::ExtFOp>();
+    if (!isParameter(factor) || !widening ||
+        !APFloat::isRepresentableBy(getSemantics(widening.getIn()),
+                                    getSemantics(element)))
+      return std::nullopt;
+  }
+  auto match = matchShortInteger(sum.getDefiningOp());
+  if (!match || !llvm::is_contained(elementOps, match->first))
+    return std::nullopt;
+  auto [cast, added] = *match;
+  ShortCode code = {cast->getOperand(0), isa<arith::SIToFPOp>(cast), added,
+                    factor};
+  int bits = int(code.integer.getType().getIntOrFloatBitWidth());
+  if (bits > 8 || added > 0 || -added > !code.isSigned << (bits - 1))
+    return std::nullopt;
+  code.shift = findShift(code.integer, words);
+  return code;
 }
 
 ScalarCost Decoder::getElementCost(Operation *op) const {
@@ -142,6 +234,14 @@ void Decoder::summarize(const WordMatrix &words,
     return;
   summary.decode = {*getStorageType(stored.getType()), words.perLine,
                     words.perDepth};
-  for (Operation *op : elementOps)
-    summary.decode->cost += getElementCost(op);
+  std::optional<ShortCode> code = matchShortCode(words);
+  if (!code || !code->shift)
+    for (Operation *op : getSlice(code ? code->integer : element, parameters))
+      summary.decode->cost += getElementCost(op);
+  if (!code)
+    return;
+  // A pair is joined, masked and shifted down, and bf16 takes a byte in two.
+  bool isSplit =
+      element.getType().isBF16() && code->integer.getType().isInteger(8);
+  summary.decode->cost.arithmetic += (3.0 + isSplit + bool(code->factor)) / 2;
 }

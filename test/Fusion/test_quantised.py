@@ -228,6 +228,35 @@ def test_decoding_under_other_options(run, name, flag):
     assert run(function, draw(), flag) == [1]
 
 
+# Each gives the whole numbers that bytes stand for.
+CODES = {
+    "signed": lambda q, t: q.astype(i8).astype(t),
+    "unsigned": lambda q, t: q.astype(t),
+    "less-128": lambda q, t: q.astype(t) - 128,
+    "less-3": lambda q, t: q.astype(t) - 3,
+    "low-first": lambda q, t: nibbles(q).astype(t) - 8,
+    "high-first": lambda q, t: nibbles(q << 4 | q >> 4).astype(t),
+    "signed-nibbles": lambda q, t: ((nibbles(q).astype(i8) << 4) >> 4).astype(t),
+    "flipped": lambda q, t: (nibbles(q) ^ 5).astype(t) - 7,
+    "five-bits": lambda q, t: ((q & 31).astype(i32) - 20).astype(t),
+}
+
+
+@pytest.mark.parametrize("dtype", [bf16, f16])
+@pytest.mark.parametrize("name", CODES)
+def test_every_code_is_widened_exactly(run, name, dtype):
+    def weight(q, s):
+        return widen(CODES[name](q, dtype), s, dtype)
+
+    # Each line has every byte, at both parities of k. The scales run down to subnormal f16.
+    q = jnp.asarray((np.arange(272) + np.arange(24)[:, None]) % 256, u8)
+    depth = CODES[name](q, dtype).shape[1]
+    s = normal(24, depth // 16, dtype=f32) * 2.0 ** -jnp.arange(24)[:, None]
+    arguments = jnp.eye(depth, dtype=dtype), q, s.astype(dtype)
+    assert run.launch(lambda x, *w: x @ weight(*w).T, arguments) == [1]
+    np.testing.assert_array_equal(run.result(), weight(*arguments[1:]).T)
+
+
 def test_a_norm_joins_a_decoding_gemm(run):
     def function(x, gamma, gate, up, s):
         x = rms_norm(x, gamma)

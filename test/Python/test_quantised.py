@@ -25,11 +25,11 @@ def compile_for_simulator(function):
 
 
 def run(function, *inputs):
-    """Returns the result, and the GEMMs of each launch. Nothing may be left to PyTorch."""
+    """Returns the result, and the GEMMs of each launch. PyTorch may only make constants."""
     with torch.no_grad(), gpufuse.pytorch.record() as reports:
         result = compile_for_simulator(function)(*inputs)
     (report,) = reports
-    assert not report.left
+    assert {each.op for each in report.left} <= {"aten.lift_fresh_copy"}
     (region,) = report.regions
     assert not region.declined
     return result, [launch["contractions"] for launch in region.explain(json=True)["launches"]]
@@ -118,7 +118,7 @@ def test_scaled_mm_v2(name):
     left, right = ([[each.value for each in part] for part in side] for side in (left, right))
 
     def function(a, b, sa, sb, bias):
-        return torch._scaled_mm_v2(a, b.T, sa, *left, sb, *right, bias, BF16)
+        return torch.ops.aten._scaled_mm_v2(a, b.T, sa, *left, sb, *right, bias, BF16)
 
     bias = torch.randn(N, dtype=BF16)
     got, launches = run(function, a, b, sa, sb, bias)

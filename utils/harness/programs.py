@@ -102,7 +102,7 @@ def _region(inputs: list[str], output: str, body: list[str], sums: bool) -> list
     names = [f"%x{i}" if element == "f32" else f"%narrow{i}" for i, element in enumerate(inputs)]
     header = ", ".join(f"{name}: {element}" for name, element in zip(names, inputs, strict=True))
     lines = [
-        f"%x{i} = arith.{'sitofp' if t == 'i8' else 'extf'} %narrow{i} : {t} to f32"
+        f"%x{i} = arith.{'sitofp' if t.startswith('i') else 'extf'} %narrow{i} : {t} to f32"
         for i, t in enumerate(inputs)
         if t != "f32"
     ]

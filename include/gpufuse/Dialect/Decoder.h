@@ -45,6 +45,20 @@ public:
   static std::optional<std::pair<mlir::Operation *, int>>
   matchShortInteger(mlir::Operation *op);
 
+  /// An element of 16 bits that is `(integer + added) * factor`, where its type
+  /// holds both that sum and the factor. One instruction then serves two.
+  struct ShortCode {
+    mlir::Value integer;
+    bool isSigned;
+    int added;
+    /// A parameter, or null.
+    mlir::Value factor;
+    /// If the integers of an even k and the next are just the halves of a byte,
+    /// or two whole bytes, the bit at which the first starts.
+    std::optional<int> shift;
+  };
+  std::optional<ShortCode> matchShortCode(const WordMatrix &words) const;
+
   /// Fills in how the operand is decoded. Its type and layout must be known.
   void summarize(const WordMatrix &words, OperandSummary &summary) const;
 
@@ -62,6 +76,8 @@ private:
   };
 
   bool isParameter(mlir::Value value) const;
+  std::optional<int> findShift(mlir::Value integer,
+                               const WordMatrix &words) const;
   bool suitsPrologue(const WordMatrix &words,
                      const OperandSummary &summary) const;
   ScalarCost getElementCost(mlir::Operation *op) const;

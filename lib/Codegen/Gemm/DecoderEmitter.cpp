@@ -11,7 +11,7 @@ using namespace gpufuse;
 DecoderEmitter::DecoderEmitter(GemmKernel &gemm, const GemmSection &section,
                                const GemmProduct &product,
                                const MatrixAccess &operand)
-    : out(gemm.out), product(product),
+    : out(gemm.out), product(product), operand(operand),
       line(GemmKernel::getPoint()[operand.free]), names(gemm.builder) {
   bool isLhs = operand.free == Axis::Row;
   int index = isLhs ? 0 : &operand - product.rhs.data();
@@ -69,16 +69,50 @@ std::string DecoderEmitter::emitLoader(StringRef thread, int threads,
   return prefix + "Loader";
 }
 
-/// The caller rounds two floats at once.
-std::string DecoderEmitter::getResult() {
+std::string DecoderEmitter::emitValue(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!llvm::is_contained(decoder->elementOps, op) ||
+      !emitted.insert(op).second)
+    return names.get(value);
+  auto match = Decoder::matchShortInteger(op);
+  if (!match || !llvm::is_contained(decoder->elementOps, match->first)) {
+    for (Value input : op->getOperands())
+      if (!isa<TensorType>(input.getType()))
+        emitValue(input);
+    names.emit(out, op);
+    return names.get(value);
+  }
+  auto [cast, added] = *match;
+  Value integer = cast->getOperand(0);
+  int signBit = isa<arith::SIToFPOp>(cast)
+                << (integer.getType().getIntOrFloatBitWidth() - 1);
+  names.define(out, value,
+               substitute("shortToFloat(asUnsigned($0), $1, $2)",
+                          emitValue(integer), signBit, added));
+  return names.get(value);
+}
+
+/// The caller widens or rounds two elements at once.
+std::string DecoderEmitter::emitElement() {
   Value element = decoder->element;
   if (llvm::is_contained(decoder->parameters, element))
     return names.get(element);
+  if (auto code = decoder->matchShortCode(operand.words)) {
+    int bits = int(code->integer.getType().getIntOrFloatBitWidth());
+    return substitute("ShortCode<$0, $1, $2, $3, $4, $5>{$6, $7}",
+                      getTypeName(element.getType()), bits, code->isSigned,
+                      code->added, bool(code->factor), code->shift.value_or(-1),
+                      code->shift
+                          ? "0"
+                          : substitute(bits == 4 ? "$0.bits" : "asUnsigned($0)",
+                                       emitValue(code->integer)),
+                      code->factor ? names.get(code->factor) : "1");
+  }
   if (Value unrounded = getUnrounded(element))
-    return names.get(unrounded);
+    return emitValue(unrounded);
   if (auto widening = element.getDefiningOp<arith::ExtFOp>())
-    return substitute("toFloat($0)", names.get(widening.getIn()));
-  return names.get(element);
+    return substitute("toFloat($0)", emitValue(widening.getIn()));
+  return emitValue(element);
 }
 
 std::string DecoderEmitter::emitDecode() {
@@ -94,21 +128,7 @@ std::string DecoderEmitter::emitDecode() {
     names.define(
         out, parameter,
         substitute("get($0, $1{})", place++, getTypeName(parameter.getType())));
-  for (Operation *op : decoder->elementOps) {
-    auto match = Decoder::matchShortInteger(op);
-    if (!match || !llvm::is_contained(decoder->elementOps, match->first)) {
-      names.emit(out, op);
-      continue;
-    }
-    auto [cast, added] = *match;
-    Value integer = cast->getOperand(0);
-    int signBit = isa<arith::SIToFPOp>(cast)
-                  << (integer.getType().getIntOrFloatBitWidth() - 1);
-    names.define(out, op->getResult(0),
-                 substitute("shortToFloat(asUnsigned($0), $1, $2)",
-                            names.get(integer), signBit, added));
-  }
-  out.line("return $0;", getResult());
+  out.line("return $0;", emitElement());
   lambda.closeWith("};");
   return prefix + "Decode";
 }

@@ -31,10 +31,13 @@ public:
   std::string firstLine, lines;
 
 private:
-  std::string getResult();
+  // These write the ops that a value still needs, and return its expression.
+  std::string emitValue(mlir::Value value);
+  std::string emitElement();
 
   SourceWriter &out;
   const GemmProduct &product;
+  const MatrixAccess &operand;
   /// The name of the coordinate of its lines, and a prefix for other names.
   std::string line, prefix;
   int extent;
@@ -42,6 +45,7 @@ private:
   /// The parameters, by their place in the table. Null stands for a scale of 1.
   llvm::SmallVector<mlir::Value> words;
   ValueNames names;
+  llvm::DenseSet<mlir::Operation *> emitted;
 };
 
 } // namespace gpufuse

@@ -20,6 +20,7 @@
 #include "Rewrites/Exactness.h"
 #include "Rewrites/Rewrites.h"
 
+#include <map>
 #include <numeric>
 
 using namespace gpufuse;
@@ -27,8 +28,8 @@ using namespace gpufuse::fusion;
 using Kind = Scalar::Kind;
 
 /// How many nodes to look through, and the most scalars in a decoding.
-constexpr int kMaxSteps = 64;
-constexpr size_t kMaxScalars = 96;
+constexpr int kMaxSteps = 128;
+constexpr size_t kMaxScalars = 160;
 /// The most products of bytes whose sum is sure to fit an i32.
 constexpr int64_t kMaxIntegerDepth = (1 << 17) - 1;
 
@@ -70,6 +71,7 @@ private:
   const DenseSet<NodeId> &exported;
   const Domain &domain;
   Axis free;
+  DenseMap<const Scalar *, const Scalar *> opened;
   int steps = 0;
 };
 
@@ -82,9 +84,16 @@ struct Side {
   const Scalar *blockScale = nullptr, *lineScale = nullptr;
 };
 
+/// The matrix that holds an operand, so that GEMMs share a copy. The key is its
+/// element and type, and its batches, lines and depth.
+using Matrices =
+    std::map<std::tuple<const Scalar *, const void *, Axis, Size, Size, Size>,
+             const Scalar *>;
+
 class GemmDecoding {
 public:
-  GemmDecoding(Graph &graph, const DenseSet<NodeId> &exported, NodeId id);
+  GemmDecoding(Graph &graph, const DenseSet<NodeId> &exported,
+               Matrices &matrices, NodeId id);
 
   void run(Decisions &decisions);
 
@@ -109,6 +118,7 @@ private:
 
   Graph &graph;
   ScalarPool &pool;
+  Matrices &matrices;
   NodeId id;
   Node gemm;
   Side sides[2];
@@ -158,17 +168,20 @@ const Scalar *Opener::openBody(const Scalar *read) {
 }
 
 const Scalar *Opener::open(const Scalar *read) {
+  if (auto known = opened.find(read); known != opened.end())
+    return known->second;
   // A tensor that the program can see has one value, which is the rounded one.
   if (readsPointwise(graph, read) && !exported.contains(read->node) &&
       ++steps <= kMaxSteps)
     if (const Scalar *body = openBody(read); body && findStored(body))
-      return body;
-  return isNarrowMatrix(read) ? read : nullptr;
+      return opened[read] = body;
+  return opened[read] = isNarrowMatrix(read) ? read : nullptr;
 }
 
 GemmDecoding::GemmDecoding(Graph &graph, const DenseSet<NodeId> &exported,
-                           NodeId id)
-    : graph(graph), pool(graph.pool), id(id), gemm(graph[id]) {
+                           Matrices &matrices, NodeId id)
+    : graph(graph), pool(graph.pool), matrices(matrices), id(id),
+      gemm(graph[id]) {
   sides[0] =
       describe({graph, exported, gemm.domain, Axis::Row}, gemm.lhs, Axis::Row);
   sides[1] = describe({graph, exported, gemm.domain, Axis::Column}, gemm.rhs,
@@ -216,8 +229,12 @@ bool GemmDecoding::isStoredAs(const Side &side, const Scalar *core,
 }
 
 void GemmDecoding::setOperand(Axis free, const Scalar *element, Type type) {
-  (free == Axis::Row ? gemm.lhs : gemm.rhs) =
-      getMatrix(graph, element, free, gemm.domain, type, gemm.source);
+  const Domain &domain = gemm.domain;
+  const Scalar *&matrix = matrices[{element, type.getAsOpaquePointer(), free,
+                                    domain.batch, domain[free], domain.depth}];
+  if (!matrix)
+    matrix = getMatrix(graph, element, free, domain, type, gemm.source);
+  (free == Axis::Row ? gemm.lhs : gemm.rhs) = matrix;
 }
 
 void GemmDecoding::decode(const Side &side, const Scalar *element, Type type,
@@ -355,7 +372,8 @@ void fusion::decodeOperands(Graph &graph, Decisions &decisions) {
   for (const Export &use : graph.exports)
     if (const Node &node = graph[use.node]; node.isView())
       exported.insert(node.body->node);
+  Matrices matrices;
   for (NodeId id : graph.getLiveNodes())
     if (graph[id].is(Node::Kind::Contraction))
-      GemmDecoding(graph, exported, id).run(decisions);
+      GemmDecoding(graph, exported, matrices, id).run(decisions);
 }

@@ -135,16 +135,18 @@ const Scalar *fusion::simplifyCasts(const Graph &graph, const Scalar *value) {
     if (const Scalar *input = own->stripRounding();
         input != own && isExactIn(graph, input, own->getRounded()->type))
       return input;
-    if (!convertsInteger(own) ||
-        own->operands[0]->type.getIntOrFloatBitWidth() <= 16)
+    if (!convertsInteger(own))
       return own;
+    const Scalar *integer = own->operands[0];
     auto [least, most] = *getWholeRange(own);
-    if (least < INT16_MIN || most > INT16_MAX)
-      return own;
-    const Scalar *narrow =
-        pool.getOp("arith.trunci", IntegerType::get(pool.getContext(), 16),
-                   own->operands[0]);
-    return pool.getOp(least < 0 ? "arith.sitofp" : "arith.uitofp", own->type,
-                      narrow);
+    bool isSigned = least < 0;
+    for (unsigned bits : {4, 8, 16})
+      if (bits < integer->type.getIntOrFloatBitWidth() &&
+          std::max(-least, most + 1) <= 1 << (bits - isSigned))
+        return pool.getOp(isSigned ? "arith.sitofp" : "arith.uitofp", own->type,
+                          pool.getOp("arith.trunci",
+                                     IntegerType::get(pool.getContext(), bits),
+                                     integer));
+    return own;
   });
 }

@@ -123,19 +123,33 @@ struct CopiedOperand {
     }
   }
 
-  /// `kCount` neighbours along k, from one whose k is a multiple of that.
+  /// A row or column, and a value of k.
+  struct Point {
+    u32 x, k;
+  };
+  /// `kCount` neighbours along k, from one whose k is a multiple of that. It is
+  /// at the sum of three points that have no bit in common, of which `fixed` is
+  /// known when the loop is unrolled.
   template <int kCount>
-  DEVICE Vector<T, kCount> read(u32 stage, u32 x, u32 k) const {
+  DEVICE Vector<T, kCount> read(u32 stage, Point warp, Point lane,
+                                Point fixed) const {
+    auto place = [](u32 x, u32 k) {
+      return kKMajor ? permute(x * kLineBytes + k * kSize) : locate(k, x);
+    };
+    // Only these bits are permuted, so the others can be an immediate.
+    constexpr u32 kMixed = 112;
+    auto getAddress = [&](int e) {
+      u32 own = place(warp.x, warp.k) ^ place(lane.x, lane.k);
+      u32 rest = place(fixed.x, fixed.k + e);
+      return &shared<u8>(stage + (own ^ (rest & kMixed))) +
+             (offset + (rest & ~kMixed));
+    };
     if constexpr (kKMajor)
-      return shared<Vector<T, kCount>>(stage + offset +
-                                       permute(x * kLineBytes + k * kSize));
+      return loadVector<kCount>(reinterpret_cast<T *>(getAddress(0)));
     Vector<T, kCount> values = {};
 #pragma unroll
     for (int e = 0; e < kCount; ++e)
-      values.set(
-          e, shared<T>(stage + offset +
-                       permute(x * kSize / kLineBytes * kPanelBytes +
-                               (k + e) * kLineBytes + x * kSize % kLineBytes)));
+      values.set(e, *reinterpret_cast<T *>(getAddress(e)));
     return values;
   }
 

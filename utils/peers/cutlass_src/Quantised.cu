@@ -4,13 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "cutlass/cutlass.h"
-
-using namespace cutlass;
-
 #if defined(MULTISTAGE_INT8)
 
 #include "cutlass/gemm/device/gemm_universal.h"
+
+using namespace cutlass;
 
 using Gemm = gemm::device::GemmUniversal<
     bfloat16_t, layout::RowMajor, int8_t, layout::ColumnMajor, bfloat16_t,
@@ -31,12 +29,13 @@ auto *kernel = &Kernel2<Gemm>;
 #include "cutlass/gemm/collective/collective_builder.hpp"
 #include "cutlass/gemm/kernel/gemm_universal.hpp"
 
+using namespace cutlass;
 using cute::Int;
 using cute::Shape;
 
 #if defined(BLOCK_SCALED)
-using Scales = detail::Sm90BlockwiseScaleConfig<1, 128, 128>;
-using Tile = Shape<Int<128>, Int<128>, Int<128>>;
+using Scales = cutlass::detail::Sm90BlockwiseScaleConfig<1, 128, 128>;
+using TileShape = Shape<Int<128>, Int<128>, Int<128>>;
 using A = float_e4m3_t;
 using B = float_e4m3_t;
 using LayoutA =
@@ -45,9 +44,9 @@ using LayoutB =
     cute::tuple<layout::ColumnMajor, decltype(Scales::deduce_layoutSFB())>;
 using Schedule = gemm::KernelTmaWarpSpecializedCooperativeFP8Blockwise;
 constexpr int kAlignA = 16, kAlignB = 16;
-#else
+#elif defined(MIXED_INT4)
 // The weight is the left operand, which wgmma takes from registers.
-using Tile = Shape<Int<128>, Int<16>, Int<128>>;
+using TileShape = Shape<Int<128>, Int<16>, Int<128>>;
 using A = cute::tuple<int4b_t, bfloat16_t>;
 using B = bfloat16_t;
 using LayoutA = layout::RowMajor;
@@ -58,13 +57,13 @@ constexpr int kAlignA = 32, kAlignB = 8;
 
 using Cluster = Shape<Int<1>, Int<1>, Int<1>>;
 using Epilogue = epilogue::collective::CollectiveBuilder<
-    arch::Sm90, arch::OpClassTensorOp, Tile, Cluster,
+    arch::Sm90, arch::OpClassTensorOp, TileShape, Cluster,
     epilogue::collective::EpilogueTileAuto, float, float, void,
     layout::RowMajor, 8, bfloat16_t, layout::RowMajor, 8,
     epilogue::TmaWarpSpecializedCooperative>::CollectiveOp;
 using MainLoop = gemm::collective::CollectiveBuilder<
     arch::Sm90, arch::OpClassTensorOp, A, LayoutA, kAlignA, B, LayoutB, kAlignB,
-    float, Tile, Cluster,
+    float, TileShape, Cluster,
     gemm::collective::StageCountAutoCarveout<sizeof(Epilogue::SharedStorage)>,
     Schedule>::CollectiveOp;
 using Gemm =

@@ -39,6 +39,16 @@ def _lower_arithmetic(compute: Callable[..., Scalar], names: str) -> None:
     lowers(Role.COMPUTE, names)(lambda b, result, *xs: arithmetic(b, result, xs, compute))
 
 
+def _bitwise(
+    compute: Callable[..., Scalar], b: Builder, result: TensorType, x: Value, mask: Operand
+) -> Value:
+    """Only the low bits of a mask count, so 1 << 31 may stand for the sign of an int32."""
+    if isinstance(mask, int) and result.dtype != torch.bool:
+        info = torch.iinfo(result.dtype)
+        mask = (mask - info.min) % (1 << info.bits) + info.min
+    return arithmetic(b, result, [x, mask], compute)
+
+
 def _sigmoid(x: Scalar) -> Scalar:
     return x.like(1) / ((-x).math("exp") + 1)
 
@@ -93,9 +103,9 @@ _lower_arithmetic(operator.mul, "mul.Tensor mul.Scalar")
 _lower_arithmetic(operator.truediv, "div.Tensor div.Scalar true_divide.Tensor")
 _lower_arithmetic(operator.neg, "neg")
 _lower_arithmetic(operator.abs, "abs")
-_lower_arithmetic(operator.and_, "bitwise_and.Tensor bitwise_and.Scalar logical_and")
-_lower_arithmetic(operator.or_, "bitwise_or.Tensor bitwise_or.Scalar logical_or")
-_lower_arithmetic(operator.xor, "bitwise_xor.Tensor bitwise_xor.Scalar logical_xor")
+for _name, _logic in (("and", operator.and_), ("or", operator.or_), ("xor", operator.xor)):
+    _names = f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar logical_{_name}"
+    lowers(Role.COMPUTE, _names)(functools.partial(_bitwise, _logic))
 _lower_arithmetic(operator.invert, "bitwise_not logical_not")
 for _name, _shift in (("left", operator.lshift), ("right", operator.rshift)):
     _names = (

@@ -212,9 +212,15 @@ def _scaled_mm_v2(
 
 @lowers(Role.GEMM, "_int_mm")
 def _int_mm(b: Builder, result: TensorType, lhs: Value, rhs: Value) -> Value:
-    if lhs.dtype != torch.int8 or rhs.dtype != torch.int8:
+    if lhs.dtype not in (torch.int8, torch.uint8) or rhs.dtype != torch.int8:
         raise UnsupportedError(f"it multiplies {lhs.dtype} by {rhs.dtype}")
-    return b.matmul(lhs, rhs, torch.int32)
+    if lhs.dtype == torch.int8:
+        return b.matmul(lhs, rhs, torch.int32)
+    # An unsigned byte is a signed one plus 128.
+    signed = TensorType(lhs.shape, torch.int8)
+    lhs = b.pointwise(signed, [(lhs, lhs.dtype)], lambda x: (x ^ 128).reinterpret(torch.int8))
+    sums = b.reduce(b.convert(rhs, TensorType(rhs.shape, torch.int32)), [0], 0, operator.add)
+    return arithmetic(b, result, [b.matmul(lhs, rhs, torch.int32), sums], lambda x, y: x + y * 128)
 
 
 @lowers(Role.GEMM, "_weight_int8pack_mm")

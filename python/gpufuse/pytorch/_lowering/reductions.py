@@ -37,7 +37,7 @@ def _reduce(
     dtype: object = None,
 ) -> Value:
     x = b.convert(x, TensorType(x.shape, result.dtype))
-    dims = _reduced_dims(x, dim, combine is operator.add and x.dtype == torch.int64)
+    dims = _reduced_dims(x, dim, combine is operator.add and x.dtype in (torch.int32, torch.int64))
     return b.reshape(b.reduce(x, dims, identity, combine), result.shape)
 
 
