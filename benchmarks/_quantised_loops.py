@@ -23,6 +23,8 @@ class Operand:
 
     def add_to(self, function: Function, name: str, loops: str) -> Value:
         inputs = [function.argument(name, self.stored, loops)]
+        if self.stored == self.widened:
+            return inputs[0]
         if self.scales:
             inputs.append(function.argument(f"{name}_scales", self.widened, self.scales))
         body = MULTIPLY if self.scales else []

@@ -6,7 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from utils.harness.paths import BUILD
-from utils.models import Outcome, compare, generate, load_pretrained, make_llama, train
+from utils.models import Outcome, compare, generate, load_pretrained, make_llama, quantise, train
+
+
+def generate_in_int8(**options: Any) -> Outcome:
+    model, tokens = load_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM")
+    return generate(model, tokens, quantise(model), **options)
+
 
 MODELS: dict[str, Callable[[], tuple[Any, Any]]] = {
     "llama": make_llama,
@@ -20,6 +26,7 @@ TRIALS: dict[str, Callable[..., Outcome]] = {
     },
     "llama-train": lambda **options: train(*make_llama(), **options),
     "llama-generate": lambda **options: generate(*make_llama(), **options),
+    "smollm-int8": generate_in_int8,
 }
 
 

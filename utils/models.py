@@ -115,9 +115,23 @@ def train(model: Any, tokens: Any, **options: Any) -> Outcome:
     return _summarize(model, reports, error, 1.5 * measure(step(model)))
 
 
-def generate(model: Any, tokens: Any, **options: Any) -> Outcome:
+def quantise(model: Any) -> Any:
+    """Gives a model torchao's int8 weights in bf16. Returns one with their values in float64."""
+    import torch
+    from torchao.quantization import Int8WeightOnlyConfig, quantize_
+
+    exact = copy.deepcopy(model.bfloat16()).double()
+    quantize_(model, Int8WeightOnlyConfig())
+    for narrow, wide in zip(model.modules(), exact.modules(), strict=True):
+        if isinstance(wide, torch.nn.Linear):
+            wide.weight = torch.nn.Parameter(narrow.weight.qdata * narrow.weight.scale.double())
+    return exact
+
+
+def generate(model: Any, tokens: Any, exact: Any = None, **options: Any) -> Outcome:
     """Greedy decoding of a batch that is padded on the left. The error is that of the logits, as
-    in `compare`, and is infinite if a token differs."""
+    in `compare`, and is infinite if a token differs from eager's. With an `exact` model, it is
+    the distance from that one's logits, and may be half as large again as eager PyTorch's."""
     import torch
 
     import gpufuse.pytorch
@@ -125,16 +139,21 @@ def generate(model: Any, tokens: Any, **options: Any) -> Outcome:
     mask = torch.ones_like(tokens)
     mask[0, :3] = 0
 
-    def decode() -> Any:
+    def decode(model: Any) -> Any:
         wanted = {"output_logits": True, "return_dict_in_generate": True, "pad_token_id": 0}
-        return model.generate(tokens, attention_mask=mask, max_new_tokens=4, **wanted)
+        return model.eval().generate(tokens, attention_mask=mask, max_new_tokens=4, **wanted)
 
-    model.eval()
-    expected = decode()
+    expected = decode(model)
+    best = decode(exact) if exact else expected
+    if not torch.equal(best.sequences, expected.sequences):
+        raise ValueError("rounding alone changes a token, so this prompt can show nothing")
+    truth = torch.stack(best.logits)
+
+    def measure(result: Any) -> float:
+        return float((torch.stack(result.logits) - truth).abs().max() / truth.abs().max())
+
     model.forward = _compile(model.forward, options)
     with gpufuse.pytorch.record() as reports:
-        actual = decode()
-    ours, theirs = torch.stack(actual.logits), torch.stack(expected.logits)
-    error = float((ours - theirs).abs().max() / theirs.abs().max())
-    is_same = torch.equal(actual.sequences, expected.sequences)
-    return _summarize(model, reports, error if is_same else float("inf"), TOLERANCE)
+        actual = decode(model)
+    error = measure(actual) if torch.equal(actual.sequences, expected.sequences) else float("inf")
+    return _summarize(model, reports, error, 1.5 * measure(expected) if exact else TOLERANCE)

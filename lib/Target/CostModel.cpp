@@ -24,6 +24,8 @@ constexpr double kDependentLaunchGainUs = 0.01;
 
 /// The median error against measured times, rounded up.
 constexpr double kModelError = 0.05;
+/// A split sum takes workspace and room in L2, which a tie does not pay for.
+constexpr double kLeastSplitGain = 0.02;
 
 /// The share of its issue slots that an SM fills from so many warps. One warp
 /// alone stalls on its own results about half of the time.
@@ -298,8 +300,11 @@ CostModel::rank(const KernelSummary &kernel, Breadth breadth,
     double timeUs = estimate(kernel, config).timeUs;
     bool isDoubted = isLarge && breadth == Breadth::Likely &&
                      !getMainLoop(config.schedule).isProven(kernel, config);
-    order.emplace_back(timeUs * (1 + isDoubted * kModelError), order.size(),
-                       timeUs);
+    bool splits =
+        breadth == Breadth::Likely && kernel.hasGemm() && config.splitK > 1;
+    order.emplace_back(
+        timeUs * (1 + isDoubted * kModelError + splits * kLeastSplitGain),
+        order.size(), timeUs);
   }
   std::ranges::sort(order);
   std::vector<RankedConfig> ranking;

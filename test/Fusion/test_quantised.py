@@ -425,6 +425,16 @@ def test_fused_ir_runs_again(run, tmp_path):
         assert "match" in gpufuse("run", fused, f"--inputs={run.inputs}", "--device=sim", "--check")
 
 
+@pytest.mark.parametrize(
+    ("name", "line_bytes"), [("int4_swiglu_decode", 2 * (2048 + 64)), ("int8_weights_decode", 4098)]
+)
+def test_decoding_reads_little_but_the_packed_weights(name, line_bytes, tmp_path):
+    source, report = WORKLOADS / f"quantised/{name}.mlir", tmp_path / "report.json"
+    gpufuse("run", source, "--device=sim", "--gpu=h100", f"--report={report}")
+    (launch,) = json.loads(report.read_text())["launches"]
+    assert launch["simulated"]["global_loads"]["distinct_bytes"] <= 1.05 * 14336 * line_bytes
+
+
 @pytest.mark.parametrize("name", ["int4_swiglu_decode", "int8_weights_decode"])
 def test_many_rows_may_widen_once(name, tmp_path):
     source = tmp_path / "prefill.mlir"
@@ -435,3 +445,24 @@ def test_many_rows_may_widen_once(name, tmp_path):
 @pytest.mark.parametrize("path", sorted((CASES / "quantised").glob("*.mlir")), ids=lambda p: p.stem)
 def test_cases_on_random_inputs(path):
     assert "match" in gpufuse("run", path, "--device=sim", "--check", "--arch=sm_89")
+
+
+SCALING_CASTS = """
+func.func @main(%x: tensor<8x64xf32>, %s: tensor<8x64xf8E8M0FNU>)
+    -> (tensor<8x64xf4E2M1FN>, tensor<8x64xf32>) {
+  %q = arith.scaling_truncf %x, %s
+      : tensor<8x64xf32>, tensor<8x64xf8E8M0FNU> to tensor<8x64xf4E2M1FN>
+  %y = arith.scaling_extf %q, %s
+      : tensor<8x64xf4E2M1FN>, tensor<8x64xf8E8M0FNU> to tensor<8x64xf32>
+  return %q, %y : tensor<8x64xf4E2M1FN>, tensor<8x64xf32>
+}"""
+
+
+def test_scaling_casts(run):
+    x, s = normal(8, 64, dtype=f32), scales(8, 64, dtype=e8m0, size=0.5)
+    run.model.write_text(SCALING_CASTS)
+    save([x, s], run.inputs)
+    files = f"--inputs={run.inputs}", f"--outputs={run.outputs}"
+    gpufuse("run", run.model, *files, "--device=sim", "--check")
+    q = jnp.clip(x / s.astype(f32), -6, 6).astype(e2m1)
+    run.assert_same_bits([q, q.astype(f32) * s.astype(f32)])

@@ -7,4 +7,5 @@ gpufuse_add_pytest(Numerics test_numerics.py)
 set(GPUFUSE_TEST_PYTHON "${GPUFUSE_NEWEST_PYTHON}")
 gpufuse_add_pytest(NewestFrameworks
   test_jax.py test_numerics.py test_pytorch.py test_pytorch_ops.py)
+gpufuse_add_pytest(NewestQuantised test_quantised.py test_torchao.py)
 gpufuse_add_pytest(NewestTraining test_training.py)

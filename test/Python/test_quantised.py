@@ -1,4 +1,4 @@
-"""PyTorch's quantised ops and torchao's layers, against the same arithmetic in float64."""
+"""PyTorch's quantised ops, against the same arithmetic in float64."""
 
 import pytest
 import torch
@@ -133,6 +133,16 @@ def test_int_mm_is_exact():
     assert torch.equal(got, a.int() @ b.T.int())
 
 
+def test_int_mm_of_unsigned_bytes():
+    a, b = torch.randint(256, (24, 272), dtype=torch.uint8), torch.randint(-128, 128, (272, 40))
+    try:
+        torch._int_mm(a, b.to(torch.int8))
+    except RuntimeError:
+        pytest.skip("this PyTorch takes only signed bytes")
+    got, _ = run(lambda a, b: torch._int_mm(a, b), a, b.to(torch.int8))
+    assert torch.equal(got, a.int() @ b.int())
+
+
 def test_weight_int8pack_mm():
     x, w = torch.randn(4, K, dtype=BF16), torch.randint(-128, 128, (N, K), dtype=torch.int8)
     scales = torch.rand(N, dtype=BF16)
@@ -177,3 +187,18 @@ def test_unsigned_bytes_and_shifts():
     inputs = torch.arange(16.0).outer(torch.ones(2)), torch.arange(32.0).view(2, 16) // 4
     bits = torch.arange(16, dtype=torch.uint8)
     torch.testing.assert_close(run(function, *inputs, bits)[0], function(*inputs, bits))
+
+
+def test_a_mask_may_name_the_sign_bit():
+    def function(x, w):
+        return (x @ w).view(torch.int32) & 0x80000000
+
+    inputs = torch.arange(-8.0, 8).outer(torch.ones(2)), torch.ones(2, 16)
+    assert torch.equal(run(function, *inputs)[0], function(*inputs))
+
+
+def test_scales_of_the_wrong_shape_are_named():
+    a, sa, _, b, sb, _ = draw_both("1x128-128x128")
+    function = compile_for_simulator(lambda *xs: torch._scaled_mm(*xs, out_dtype=BF16))
+    with pytest.raises(RuntimeError, match=r"scale_a.*\[128, 2\]|\(128, 2\)"):
+        function(a, b.T, column_major(sa[:, :2]), sb.T)

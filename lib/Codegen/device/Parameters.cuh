@@ -15,17 +15,20 @@ struct ParameterTable {
   static constexpr int kSharedLines = kShared, kStepBlocks = kBlocks;
   static constexpr int kBlockDepth = kTileK / kBlocks;
 
-  static DEVICE u32 locate(int parameter, int block, u32 run) {
-    return kOffset +
-           4 * ((parameter * kBlocks + block) * (kLines / kShared) + run);
+  /// The sum is signed, so that its constants can become an immediate.
+  static DEVICE u32 *locate(u32 stage, int parameter, int block, int run) {
+    return &shared<u32>(stage) +
+           (kOffset / 4 + (parameter * kBlocks + block) * (kLines / kShared) +
+            run);
   }
 
   /// That of line `first + within`, at `k` of the step. `first` is a multiple
   /// of 16, and `within` is less.
   template <typename T>
   static DEVICE T get(u32 stage, int parameter, int k, u32 first, u32 within) {
-    u32 run = (first + (kShared < 16 ? within : 0)) / kShared;
-    return shared<T>(stage + locate(parameter, k / kBlockDepth, run));
+    int run = int(first / kShared) + int(kShared < 16 ? within / kShared : 0);
+    return *reinterpret_cast<T *>(
+        locate(stage, parameter, k / kBlockDepth, run));
   }
 
   /// The scales of the rows in which a thread has a fragment's sums.
@@ -102,9 +105,8 @@ struct ParameterLayout {
         int k = getDepth(entry, step);
         compute(loaded[i], getLine(entry), min(k, depth - 1),
                 [&](int parameter, auto value) {
-                  shared<u32>(stage + Table::locate(parameter, entry % kBlocks,
-                                                    kFirst / kShared +
-                                                        entry / kBlocks)) =
+                  *Table::locate(stage, parameter, entry % kBlocks,
+                                 kFirst / kShared + entry / kBlocks) =
                       k < depth ? toWord(value) : 0;
                 });
       }
