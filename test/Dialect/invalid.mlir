@@ -26,9 +26,9 @@ func.func @unknown_symbol(%arg0: tensor<8x8xf32>) {
 
 // -----
 
-func.func @element_type(%arg0: tensor<8x8xf32>, %arg1: tensor<8xi4>) {
-  // expected-error @+1 {{cannot hold 'tensor<8xi4>' in memory}}
-  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<8xi4>) -> (tensor<8x8xf32>) {
+func.func @element_type(%arg0: tensor<8x8xf32>, %arg1: tensor<8xi3>) {
+  // expected-error @+1 {{cannot hold 'tensor<8xi3>' in memory}}
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<8xi3>) -> (tensor<8x8xf32>) {
     gpufuse.section columns 8 {
       %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
       gpufuse.store %v to 0[m * 8 + n] : f32
@@ -140,10 +140,10 @@ func.func @out_of_bounds(%arg0: tensor<8x8xf32>) {
 
 // -----
 
-func.func @integer_gemm(%arg0: tensor<8x8xf32>, %arg1: tensor<64xi8>) {
-  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<64xi8>) -> (tensor<8x8xf32>) {
-    // expected-error @+1 {{cannot multiply 'i8' on tensor cores}}
-    gpufuse.lhs %y[m * 8 + k] depth 8 : tensor<64xi8>
+func.func @integer_gemm(%arg0: tensor<8x8xf32>, %arg1: tensor<64xi16>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>, %y = %arg1 : tensor<64xi16>) -> (tensor<8x8xf32>) {
+    // expected-error @+1 {{cannot multiply 'i16' on tensor cores}}
+    gpufuse.lhs %y[m * 8 + k] depth 8 : tensor<64xi16>
     gpufuse.section columns 8 {
       %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
       gpufuse.store %v to 0[m * 8 + n] : f32
@@ -244,18 +244,18 @@ func.func @short_yield(%arg0: tensor<8x8xf32>) {
 
 // -----
 
-func.func @gather_in_prologue(%arg0: tensor<8x8xf32>) {
-  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
-    gpufuse.lhs %x[m * 8 + k] depth 8 : tensor<8x8xf32> {
+func.func @scale_of_a_short_block(%arg0: tensor<32x32xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 32 ins(%x = %arg0 : tensor<32x32xf32>) -> (tensor<32x32xf32>) {
+    gpufuse.lhs %x[m * 32 + k] depth 32 : tensor<32x32xf32> {
     ^bb0(%e: f32):
-      %at = gpufuse.index [k]
-    // expected-error @+1 {{must lie in a section}}
-    %g = gpufuse.gather %x[%at] : tensor<8x8xf32>
-      gpufuse.yield %g : f32
+      %s = gpufuse.load %x[k floordiv 8] : tensor<32x32xf32>
+      // expected-error @+1 {{needs a scale that is constant over blocks of 16 along 'k'}}
+      gpufuse.block_scale %s
+      gpufuse.yield %e : f32
     }
-    gpufuse.section columns 8 {
-      %v = gpufuse.dot %x[n * 8 + k] : tensor<8x8xf32>
-      gpufuse.store %v to 0[m * 8 + n] : f32
+    gpufuse.section columns 32 {
+      %v = gpufuse.dot %x[n * 32 + k] : tensor<32x32xf32>
+      gpufuse.store %v to 0[m * 32 + n] : f32
     }
   }
   return
@@ -307,13 +307,13 @@ func.func @reduce_type(%arg0: tensor<8x8xf32>) {
 
 // -----
 
-func.func @group_without_gemm(%arg0: tensor<8x8xf32>) {
-  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
-    gpufuse.section columns 8 {
-      %v = gpufuse.load %x[m * 8 + n] : tensor<8x8xf32>
-      // expected-error @+1 {{may group columns only after a GEMM}}
-      %r = gpufuse.reduce sum %v group 4 : f32
-      gpufuse.store %v to 0[m * 8 + n] : f32
+func.func @group_without_gemm(%arg0: tensor<8x6xf32>) {
+  %0 = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %arg0 : tensor<8x6xf32>) -> (tensor<8x6xf32>) {
+    gpufuse.section columns 6 {
+      %v = gpufuse.load %x[m * 6 + n] : tensor<8x6xf32>
+      // expected-error @+1 {{needs a GEMM, or groups that are a power of two}}
+      %r = gpufuse.reduce sum %v group 3 : f32
+      gpufuse.store %v to 0[m * 6 + n] : f32
     }
   }
   return

@@ -3,9 +3,9 @@
 
 // RUN: gpufuse-opt %s | gpufuse-opt | FileCheck %s
 // RUN: gpufuse-opt %s --gpufuse-lower-to-linalg | FileCheck %s --check-prefix=LOWERED
-// RUN: not gpufuse explain %s --entry decoded 2>&1 | FileCheck %s --check-prefix=DECODED
+// RUN: not gpufuse explain %s --entry decoded --config schedule=cooperative 2>&1 | FileCheck %s --check-prefix=DECODED
 // RUN: not gpufuse explain %s --entry indexed 2>&1 | FileCheck %s --check-prefix=INDEXED
-// RUN: not gpufuse explain %s --entry column_major 2>&1 | FileCheck %s --check-prefix=COLUMNS
+// RUN: gpufuse run %s --entry column_major --device sim --check | FileCheck %s --check-prefix=COLUMNS
 
 // CHECK: gpufuse.dot %{{.*}}[n * 64 + k] : tensor<72x64xi8> {
 // CHECK:   gpufuse.load %{{.*}}[n * 2 + k floordiv 32]
@@ -14,7 +14,7 @@
 // LOWERED: arith.mulf
 // LOWERED: -> tensor<72x64xbf16>
 // LOWERED: "reduction"
-// DECODED: cannot decode its right operand
+// DECODED: a wgmma schedule cannot decode an operand
 func.func @decoded(%a: tensor<8x64xbf16>, %b: tensor<72x64xi8>, %c: tensor<72x2xf32>) -> tensor<8x72xf32> {
   %y = gpufuse.kernel "k" batch 1 rows 8
       ins(%x = %a : tensor<8x64xbf16>, %w = %b : tensor<72x64xi8>, %s = %c : tensor<72x2xf32>) -> (tensor<8x72xf32>) {
@@ -52,7 +52,7 @@ func.func @indexed(%a: tensor<3x64xf16>, %b: tensor<8xi32>) -> tensor<8x3xf32> {
   return %y : tensor<8x3xf32>
 }
 
-// COLUMNS: decodes only contiguous bf16 or f32 rows
+// COLUMNS: all 64 f32 elements match
 func.func @column_major(%a: tensor<8x8xf32>) -> tensor<8x8xf32> {
   %y = gpufuse.kernel "k" batch 1 rows 8 ins(%x = %a : tensor<8x8xf32>) -> (tensor<8x8xf32>) {
     gpufuse.lhs %x[k * 8 + m] depth 8 : tensor<8x8xf32> {

@@ -47,9 +47,9 @@ func.func @captured(%x: tensor<8xf32>, %n: index) -> tensor<8xf32> {
 // CHECK-LABEL: @refused
 // CHECK: linalg.generic
 // CHECK-SAME: gpufuse.refusal = "kernels cannot hold one of its types"
-func.func @refused(%x: tensor<8xi4>) -> tensor<8xi4> {
-  %y = arith.addi %x, %x : tensor<8xi4>
-  return %y : tensor<8xi4>
+func.func @refused(%x: tensor<8xi3>) -> tensor<8xi3> {
+  %y = arith.addi %x, %x : tensor<8xi3>
+  return %y : tensor<8xi3>
 }
 
 // A program owns its results, so each is written even if it is an argument.

@@ -394,6 +394,17 @@ def test_an_epilogue_quantises_bit_for_bit(run, recipe, arch):
     run.assert_same_bits(function(*arguments))
 
 
+@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("groups", [(8, 8), (24, 48), (16, 24), (12, 4)])
+def test_values_of_groups_of_two_sizes_meet(run, groups, arch):
+    def function(x, w):
+        y = jnp.dot(x, w, preferred_element_type=f32)
+        a, b = (spread(jnp.abs(y).reshape(len(y), -1, n).max(-1) + 1, y) for n in groups)
+        return y / (a * b + y.max(-1, keepdims=True) ** 2)
+
+    assert run(function, [normal(40, 32), normal(32, 96)], f"--arch={arch}", error=1e-5) == [1]
+
+
 @pytest.mark.parametrize(("columns", "block"), [(384, 128), (96, 4), (40960, 32)])
 def test_a_row_kernel_quantises_bit_for_bit(run, columns, block):
     def function(x):

@@ -17,7 +17,7 @@ func.func @odd_result(%x: tensor<3xi8>) -> tensor<3xi4> {
 // -----
 
 func.func @too_few_scales(%x: tensor<4x64xf4E2M1FN>, %s: tensor<4x2xf8E8M0FNU>) -> tensor<4x64xf32> {
-  // expected-error @below {{requires the same shape for all operands and results}}
+  // expected-error @below {{must have the same shape}}
   %0 = arith.scaling_extf %x, %s : tensor<4x64xf4E2M1FN>, tensor<4x2xf8E8M0FNU> to tensor<4x64xf32>
   return %0 : tensor<4x64xf32>
 }

@@ -90,7 +90,8 @@ def test_inductor_compiles_the_rest(reports):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
     assert count_gemms(reports) == 3
     assert "took aten.mm, aten.tanh" in str(reports[0])
-    assert "left aten.index, aten.cumsum: " in str(reports[0])
+    assert "left aten.index: " in str(reports[0])
+    assert "left aten.cumsum: " in str(reports[0])
 
 
 def test_llama_is_fused_between_attention_calls():

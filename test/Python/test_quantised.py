@@ -1,5 +1,7 @@
 """PyTorch's quantised ops, against the same arithmetic in float64."""
 
+import re
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -200,5 +202,10 @@ def test_a_mask_may_name_the_sign_bit():
 def test_scales_of_the_wrong_shape_are_named():
     a, sa, _, b, sb, _ = draw_both("1x128-128x128")
     function = compile_for_simulator(lambda *xs: torch._scaled_mm(*xs, out_dtype=BF16))
-    with pytest.raises(RuntimeError, match=r"scale_a.*\[128, 2\]|\(128, 2\)"):
+    with gpufuse.pytorch.record() as reports, pytest.raises(RuntimeError) as error:
         function(a, b.T, column_major(sa[:, :2]), sb.T)
+    # Newer releases refuse it before it reaches us.
+    if reports:
+        assert re.search("128x2.* is no scale for each 1x128 of .*128x384", str(reports[0]))
+    else:
+        assert "(128, 2)" in str(error.value)

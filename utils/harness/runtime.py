@@ -21,7 +21,7 @@ SIGNATURES: dict[str, Sequence[Any]] = {
 GPUFUSE_DRIVER_GPU = 0
 GPUFUSE_DRIVER_SIMULATOR = 1
 DLPACK_CUDA = 2
-DLPACK_CODES = {"i32": 0, "f16": 2, "f32": 2, "bf16": 4, "e4m3": 10, "e5m2": 12}
+DLPACK_CODES = {"i8": 0, "i32": 0, "f16": 2, "f32": 2, "bf16": 4, "e4m3": 10, "e5m2": 12}
 
 
 class DLDevice(ctypes.Structure):

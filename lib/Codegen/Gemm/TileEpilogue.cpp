@@ -4,6 +4,8 @@
 
 #include "ScalarEmitter.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gpufuse;
 
@@ -128,6 +130,30 @@ void TileEpilogue::emitSum(DotOp dot, PassText &text) {
   names.set(dot, name + "(i, j - piece, e)");
 }
 
+/// How many columns share the result of `op`, if it follows from reductions
+/// over groups. Otherwise 1.
+static int64_t findGroup(Operation *op, const DenseMap<Value, int64_t> &groups,
+                         const VarianceAnalysis &variance) {
+  int64_t group = 0;
+  for (Value operand : op->getOperands())
+    if (variance.lookup(operand).column)
+      group = std::gcd(group, groups.lookup_or(operand, 1));
+  return isScalarOp(op) && group ? group : 1;
+}
+
+/// A thread meets the groups of a row in turn, and computes at the first of its
+/// elements in each.
+static void emitForGroup(Operation *op, int64_t group, ValueNames &names,
+                         SourceWriter &before, SourceWriter &element) {
+  std::string array = names.make("group");
+  before.line("$0 $1[Tile::kSlots];", getTypeName(op->getResult(0).getType()),
+              array);
+  element.line("if (Tile::getWarpColumn(j, e, 0) % $0 == 0)\n  $1[$2] = $3;",
+               group, array, names.getSlot(),
+               emitScalarOp(op, [&](Value input) { return names.get(input); }));
+  names.setBySlot(op->getResult(0), array + "[r]");
+}
+
 void TileEpilogue::emitPass(const SectionSchedule::Pass &pass,
                             unsigned number) {
   PassText text;
@@ -135,8 +161,15 @@ void TileEpilogue::emitPass(const SectionSchedule::Pass &pass,
   if (int held = countHeldRegisters(pass) * text.pieceFrags)
     text.piecesAhead = std::max(plan.loadRegisters / held - 1, 0);
   names.takeUses();
+  DenseMap<Value, int64_t> groups;
   for (Operation *elementOp : pass.ops) {
-    if (auto dot = dyn_cast<DotOp>(elementOp))
+    auto reduce = dyn_cast<ReduceOp>(elementOp);
+    int64_t group = reduce ? int64_t(reduce.getGroup().value_or(1))
+                           : findGroup(elementOp, groups, gemm.variance);
+    groups[elementOp->getResult(0)] = group;
+    if (!reduce && group % 8 == 0)
+      emitForGroup(elementOp, group, names, text.pass.before, text.element);
+    else if (auto dot = dyn_cast<DotOp>(elementOp))
       emitSum(dot, text);
     else if (auto added = dyn_cast<AddProductOp>(elementOp))
       // The main loop has added it.

@@ -263,9 +263,8 @@ def split_joint_graph(
 ) -> tuple[GraphModule, GraphModule]:
     def split() -> tuple[GraphModule, GraphModule]:
         joint.recompile()
-        passes: tuple[GraphModule, GraphModule]
-        passes = _private.min_cut_rematerialization_partition(joint, *args, **kwargs)
-        return passes
+        forward, backward = _private.min_cut_rematerialization_partition(joint, *args, **kwargs)
+        return forward, backward
 
     # The partitioner also merges equal nodes of the joint graph.
     plain = split()

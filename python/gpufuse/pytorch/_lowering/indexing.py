@@ -31,7 +31,7 @@ def _gather(
 def _look_up(b: Builder, result: TensorType, table: Value, indices: list[Value | None]) -> Value:
     index = indices[0]
     if len(table.shape) != 1 or not table.shape[0].is_static or table.shape[0].factor > 256:
-        raise UnsupportedError("it indexes more than a table of 256 entries")
+        raise UnsupportedError("it is no look-up in a table of up to 256 entries")
     if index is None or index.dtype not in (torch.int32, torch.int64):
         raise UnsupportedError("it indexes by a mask")
     if not table.dtype.is_floating_point or table.dtype.itemsize == 1:
