@@ -16,13 +16,14 @@ class Array(Protocol):
 
 #: From DLPack's (code, bits) to the name that NumPy, JAX and PyTorch all use.
 DTYPE_NAMES = {
-    **{(0, bits): f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{(0, bits): f"int{bits}" for bits in (4, 8, 16, 32, 64)},
     **{(2, bits): f"float{bits}" for bits in (16, 32, 64)},
     (4, 16): "bfloat16",
     (6, 8): "bool",
     (10, 8): "float8_e4m3fn",
     (12, 8): "float8_e5m2",
     (14, 8): "float8_e8m0fnu",
+    (17, 4): "float4_e2m1fn",
 }
 
 #: Takes an array and a shape, and returns a new array on the same device.
@@ -32,6 +33,10 @@ Allocator = Callable[[Any, tuple[int, ...]], Any]
 def find_allocator(like: Any, dtype_name: str) -> Allocator:
     torch = sys.modules.get("torch")
     is_torch = torch is not None and isinstance(like, torch.Tensor)
+    if dtype_name in ("int4", "float4_e2m1fn"):
+        in_pairs = is_torch and dtype_name != "int4"
+        make = find_allocator(like, "float4_e2m1fn_x2" if in_pairs else "uint8")
+        return lambda like, shape: make(like, (*shape[:-1], shape[-1] // 2))
     namespace: Any
     if is_torch:
         namespace = torch

@@ -12,6 +12,27 @@ from ._program import Program
 from ._source import Source
 
 
+def _is_nibbles(x: Any) -> bool:
+    """JAX cannot pass these through DLPack, so they go as bytes."""
+    return x.dtype.name in ("int4", "uint4")
+
+
+def _pack(x: Any) -> Any:
+    import jax
+
+    if not _is_nibbles(x):
+        return x
+    return jax.lax.bitcast_convert_type(x.reshape(*x.shape[:-1], x.shape[-1] // 2, 2), "uint8")
+
+
+def _unpack(x: Any, like: Any) -> Any:
+    import jax
+
+    if not _is_nibbles(like):
+        return x
+    return jax.lax.bitcast_convert_type(x, like.dtype).reshape(like.shape)
+
+
 class JaxProgram(Program):
     """Takes and returns the pytrees that the function does."""
 
@@ -33,8 +54,11 @@ class JaxProgram(Program):
             results = [jax.numpy.empty(t.shape, t.dtype, device=device) for t in self._out_info]
         else:
             results = self._out_tree.flatten_up_to(out)
-        super().__call__(*arrays, out=results, **settings)
-        return self._out_tree.unflatten(results)
+        if out is not None and any(map(_is_nibbles, self._out_info)):
+            raise TypeError("a result of 4-bit integers cannot be written in place: leave out out=")
+        packed = [_pack(x) for x in results] if out is None else results
+        super().__call__(*map(_pack, arrays), out=packed, **settings)
+        return self._out_tree.unflatten(map(_unpack, packed, self._out_info))
 
 
 def trace(function: Callable[..., Any], examples: tuple[Any, ...]) -> Source:

@@ -123,3 +123,17 @@ def test_slices_under_a_symbolic_batch():
     # As text, it goes to a child process, which must be this interpreter.
     for ours, theirs in zip(gpufuse.compile(text, device="sim")(x, w), function(x, w), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float4_e2m1fn, jnp.int4, jnp.uint4])
+def test_four_bit_arrays(dtype):
+    def function(q, scale):
+        wide = q.astype(jnp.float32) * scale.astype(jnp.float32)
+        return wide, wide[::-1].astype(dtype)
+
+    q = (jnp.arange(24).reshape(3, 8) % 5).astype(dtype)
+    scale = jnp.full((), 0.5, jnp.float8_e8m0fnu)
+    results = gpufuse.compile(function, q, scale, device="sim")(q, scale)
+    for got, want in zip(results, function(q, scale), strict=True):
+        assert got.dtype == want.dtype
+        np.testing.assert_array_equal(got.astype(jnp.float32), want.astype(jnp.float32))

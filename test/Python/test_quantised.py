@@ -209,3 +209,26 @@ def test_scales_of_the_wrong_shape_are_named():
         assert re.search("128x2.* is no scale for each 1x128 of .*128x384", str(reports[0]))
     else:
         assert "(128, 2)" in str(error.value)
+
+
+NARROW_TYPES = """
+func.func @main(%q: tensor<?x32xf4E2M1FN>, %s: tensor<?x32xf8E8M0FNU>)
+    -> (tensor<?x32xf32>, tensor<?x32xf4E2M1FN>) {
+  %y = arith.scaling_extf %q, %s
+      : tensor<?x32xf4E2M1FN>, tensor<?x32xf8E8M0FNU> to tensor<?x32xf32>
+  %back = arith.scaling_truncf %y, %s
+      : tensor<?x32xf32>, tensor<?x32xf8E8M0FNU> to tensor<?x32xf4E2M1FN>
+  return %y, %back : tensor<?x32xf32>, tensor<?x32xf4E2M1FN>
+}"""
+
+
+def test_narrow_types_pass_through_a_saved_program(tmp_path):
+    gpufuse.compile(NARROW_TYPES, device="sim").save(tmp_path / "p.gpf")
+    program = gpufuse.load(tmp_path / "p.gpf", device="sim")
+    q, s = torch.arange(256, dtype=torch.uint8).view(16, 16), (2 ** torch.randn(16, 32)).to(E8M0)
+    for packed in (q, q.view(FP4)):
+        y, back = program(packed, s)
+        assert torch.equal(y, FP4_VALUES[nibbles(q).long()] * s.float())
+        assert torch.equal(back.view(torch.uint8), q)
+    with pytest.raises(gpufuse.Error, match="half the last extent"):
+        program(q[:, :15], s)
