@@ -17,9 +17,9 @@ from utils.harness.paths import CASES, GPUFUSE, ROOT, WORKLOADS
 from utils.harness.runtime import explain, gpufuse
 
 e4m3, e5m2, e8m0, e2m1 = jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float8_e8m0fnu, jnp.float4_e2m1fn
-i4, i8, u8, i32 = jnp.int4, jnp.int8, jnp.uint8, jnp.int32
+i4, i8, u8, i16, i32 = jnp.int4, jnp.int8, jnp.uint8, jnp.int16, jnp.int32
 NAMES = {bf16: "BF16", f16: "F16", f32: "F32", e4m3: "F8_E4M3", e5m2: "F8_E5M2", e8m0: "F8_E8M0"}
-NAMES |= {e2m1: "F4", i8: "I8", u8: "U8", i32: "I32"}
+NAMES |= {e2m1: "F4", i8: "I8", u8: "U8", i16: "I16", i32: "I32"}
 ARCHS = ["sm_90a", "sm_80"]
 random = np.random.default_rng(0)
 
@@ -226,6 +226,14 @@ def test_a_weight_is_decoded_in_the_main_loop(run, name):
 def test_decoding_under_other_options(run, name, flag):
     function, draw = WEIGHTS[name]
     assert run(function, draw(), flag) == [1]
+
+
+@pytest.mark.parametrize("function", [gptq, awq])
+def test_a_stage_with_few_lines_of_words(run, function):
+    words = (80, 216) if function is gptq else (640, 27)
+    zeros = codes(5, 27, dtype=i32)
+    arguments = normal(5, 640, dtype=f32), codes(*words, dtype=i32), zeros, scales(5, 216)
+    assert run(function, arguments, "--config=tile_m=32,tile_n=96,tile_k=16", error=1e-5) == [1]
 
 
 # Each gives the whole numbers that bytes stand for.

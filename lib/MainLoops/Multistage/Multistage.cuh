@@ -134,7 +134,10 @@ struct CopiedOperand {
   DEVICE Vector<T, kCount> read(u32 stage, Point warp, Point lane,
                                 Point fixed) const {
     auto place = [](u32 x, u32 k) {
-      return kKMajor ? permute(x * kLineBytes + k * kSize) : locate(k, x);
+      // A panel of packed words may be shorter than the pattern's period.
+      return permute(kKMajor ? x * kLineBytes + k * kSize
+                             : x * kSize / kLineBytes * kPanelBytes +
+                                   k * kLineBytes + x * kSize % kLineBytes);
     };
     // Only these bits are permuted, so the others can be an immediate.
     constexpr u32 kMixed = 112;
@@ -192,10 +195,10 @@ private:
   static DEVICE u32 permute(u32 byte) {
     if constexpr (kKMajor || kSize == 2)
       return swizzle<kLineBytes>(byte);
-    else if constexpr (kSize == 4)
-      return byte ^ (byte >> 2 & (kLineBytes - 32));
     else if constexpr (kLineBytes == 16)
       return byte ^ (byte >> 3 & 16);
+    else if constexpr (kSize == 4)
+      return byte ^ (byte >> 2 & (kLineBytes - 32));
     else
       return byte ^ (byte / (kLineBytes / 4) & 48);
   }
