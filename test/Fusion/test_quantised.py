@@ -372,6 +372,18 @@ def test_integer_products_are_exact(run, config):
     run.assert_same_bits([function(*arguments)])
 
 
+@pytest.mark.parametrize("arch", ARCHS)
+def test_integer_sums_wrap(run, arch):
+    a = jnp.full((8, 1 << 17), -128, i8)
+    run.launch(
+        lambda a: jnp.dot(a, a.T, preferred_element_type=i32),
+        [a],
+        f"--arch={arch}",
+        "--config=split_k=1",
+    )
+    assert (run.result() == -(1 << 31)).all()
+
+
 def test_integers_written_as_floats_are_multiplied_as_integers(run):
     arguments = codes(40, 272), scales(40, 1), codes(72, 272), scales(72, 1)
     assert run(scaled_product, arguments, error=1e-6) == [1]

@@ -68,7 +68,7 @@ private:
   /// The last place of this number is 1, so bits can go straight into it.
   static constexpr int kBase = 1 << kFraction;
 
-  /// Twice the T of a whole number, other than 0, that it holds.
+  /// A whole number in both halves. T must hold it, and it must not be 0.
   static constexpr u32 repeat(int value) {
     u32 magnitude = value < 0 ? -value : value, power = 0;
     while (magnitude >> (power + 1))
