@@ -7,10 +7,12 @@ forms that it executed. Any finding fails a driver call, and so the case.
 import functools
 import itertools
 import math
+import struct
 
 import ml_dtypes
 import numpy as np
 
+from utils.harness.driver import Launch
 from utils.harness.families import F16, F32, FP8_PAIRS
 from utils.harness.simulator import Simulator
 from utils.peers import cutlass
@@ -115,6 +117,31 @@ def run_integer_gemm(capability, seed):
     device.launch(kernel.prepare_launch(device, [1], **at, out=out))
     got = np.frombuffer(device.download(out, 4 * 64 * 64), np.int32).reshape(64, 64)
     np.testing.assert_array_equal(got, a.astype(np.int32) @ b.T.astype(np.int32))
+    return device.take_forms()
+
+
+def run_cutlass_narrow(seed):
+    session, build = Session(80, seed), cutlass.build_narrow()
+    device, random = session.device, session.random
+    # Forms do not cover arithmetic, so the instructions that widen our weights are named here.
+    for instruction in ("lop3.b32", "prmt.b32", "fma.rn.f16x2", "fma.rn.bf16x2"):
+        assert instruction in build.ptx.read_text()
+
+    a, b = (random.integers(-128, 128, (lines, 32), np.int8) for lines in (16, 8))
+    # About half of these sums wrap.
+    c = np.full((16, 8), np.iinfo(np.int32).max, np.int32)
+    codes = random.integers(-8, 8, 256, np.int8)
+    scales = [random.uniform(-1, 1, 256).astype(DTYPES[name]) for name in ("f16", "bf16")]
+    packed = codes[::2] & 15 | codes[1::2] << 4
+    at = [device.upload(x.tobytes()) for x in (a, b, c, packed, *scales)]
+    kernel = device.load_kernel(build.ptx, build.cubin, build.metadata["name"], 0)
+    device.launch(Launch(kernel, (1,), 32, 0, [struct.pack("Q", x) for x in at]))
+
+    wants = [c + a.astype(np.int32) @ b.T.astype(np.int32)]
+    wants += [((codes + 1.0) * s.astype(np.float64)).astype(s.dtype) for s in scales]
+    for address, want in zip((at[2], *at[4:]), wants, strict=True):
+        got = np.frombuffer(device.download(address, want.nbytes), want.dtype)
+        np.testing.assert_array_equal(got, want.ravel())
     return device.take_forms()
 
 
@@ -271,6 +298,7 @@ CASES = {
     **{f"triton-sm{capability}-int8": (run_integer_gemm, capability) for capability in (80, 90)},
     **{f"triton-{name}": case for name, case in ROW_KERNELS.items()},
     **{f"cutlass-{name}": (run_cutlass_gemm, *case) for name, case in CUTLASS_GEMMS.items()},
+    "cutlass-narrow": (run_cutlass_narrow,),
 }
 
 

@@ -79,6 +79,10 @@ def build_quantised(kind: str, arch: str) -> Build:
     return _build(SOURCES / "Quantised.cu", arch, {kind: 1})
 
 
+def build_narrow() -> Build:
+    return _build(SOURCES / "Narrow.cu", "sm_80", {})
+
+
 def _build(source: Path, arch: str, macros: dict[str, object]) -> Build:
     flags = [*NVCC_FLAGS, f"-gencode=arch=compute_{arch[3:]},code={arch}"]
     flags += [f"-D{name}={value}" for name, value in macros.items()]
