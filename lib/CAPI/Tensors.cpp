@@ -64,16 +64,6 @@ static std::optional<ElementType> toElementType(DLDataType dtype) {
   return std::nullopt;
 }
 
-static bool isDense(const DLTensor &tensor) {
-  int64_t expected = 1;
-  for (int dim = tensor.strides ? tensor.ndim : 0; dim-- > 0;) {
-    if (tensor.shape[dim] > 1 && tensor.strides[dim] != expected)
-      return false;
-    expected *= tensor.shape[dim];
-  }
-  return true;
-}
-
 static constexpr int kHost = -1;
 
 /// A CUDA device's ordinal, or `kHost`.
@@ -116,9 +106,6 @@ absl::StatusOr<BoundCall> bindCall(const GpufuseCall &call) {
                     " bits, ", tensor.dtype.lanes, " lanes");
     if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
       return refuse(" has no shape");
-    if (isNibble(*type) && !isDense(tensor))
-      return refuse(
-          " has four-bit elements and is not dense; pass it as bytes");
     std::optional<int> place = getPlace(tensor.device);
     if (!place)
       return refuse(" is neither on a CUDA device nor on the host");
@@ -134,6 +121,10 @@ absl::StatusOr<BoundCall> bindCall(const GpufuseCall &call) {
          *type,
          {tensor.shape, rank},
          {tensor.strides, tensor.strides ? rank : 0}});
+    // The runtime checks this too, but sees only a copy of a host tensor.
+    if (isNibble(*type) && !isRowMajor(refs.back()))
+      return refuse(
+          " has four-bit elements and is not dense; pass it as bytes");
   }
 
   return BoundCall{{.arguments = std::span(refs).first(call.numArguments),

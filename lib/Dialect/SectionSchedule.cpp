@@ -3,6 +3,7 @@
 #include "gpufuse/Dialect/SectionSchedule.h"
 
 #include "gpufuse/Dialect/ScalarOps.h"
+#include "gpufuse/Dialect/Shapes.h"
 
 using namespace mlir;
 using namespace gpufuse;
@@ -60,6 +61,13 @@ void SectionSchedule::place(Operation *op, const VarianceAnalysis &variance) {
 Value SectionSchedule::getInput(StoreOp store) {
   Value unrounded = getUnrounded(store.getValue());
   return unrounded ? unrounded : store.getValue();
+}
+
+PerAxis<IndexExpr> SectionSchedule::getWriter(StoreOp store) {
+  auto kernel = store->getParentOfType<KernelOp>();
+  IndexExpr offset = store.getOffset();
+  return *offset.invert(offset,
+                        getNumElements(kernel->getResult(store.getOutput())));
 }
 
 void SectionSchedule::require(Value root, unsigned pass) {

@@ -24,7 +24,7 @@ bool Footprint::mayOverlap(const Footprint &other) const {
   return shift < runBytes || shift + other.runBytes > pitch;
 }
 
-static bool isRowMajor(const TensorRef &tensor) {
+bool gpufuse::isRowMajor(const TensorRef &tensor) {
   int64_t expected = 1;
   for (size_t dim = tensor.strides.size(); dim-- > 0;) {
     if (tensor.shape[dim] != 1 && tensor.strides[dim] != expected)

@@ -123,11 +123,7 @@ void GemmCounter::countStep(Demand &demand) const {
     step.sharedBytes += 2 * tileM * tileK * lhsWidth;
   }
   // Some warp fetches each parameter, and writes it to its table.
-  Stage stage = planStage(kernel, config);
-  for (const Stage::Table &table : {stage.lhsTable, stage.rhsTable})
-    step.instructions += 10 * table.count *
-                         ceilDiv(table.countEntries(), kWarpSize) /
-                         getTileWarps();
+  step.instructions += 10.0 * block.tableWrites / getTileWarps();
   step.issueCycles = step.instructions * getTileWarps() / kSchedulers;
 }
 
@@ -368,6 +364,9 @@ Demand getDemand(const KernelSummary &kernel, const KernelConfig &config,
                     .warpsN = plan.layout.warpsN,
                     .pieceColumns = plan.pieceColumns,
                     .loadRegisters = plan.loadRegisters};
+  for (const Stage::Table &table : {plan.stage.lhsTable, plan.stage.rhsTable})
+    block.tableWrites +=
+        table.count * divideUp(table.countEntries(), kWarpSize);
   Demand demand = getDemand(kernel, config, block, gpu);
   // A persistent grid has only the blocks that the configuration asks for.
   if (demand.persistent)

@@ -1,9 +1,6 @@
 """Whole layers from JAX to the simulator: launches, answers, traffic and roundings."""
 
-import importlib.util
 import json
-import os
-import pathlib
 import subprocess
 
 import jax
@@ -13,22 +10,13 @@ import pytest
 from layers import LAYERS, bf16, rms_norm, rope_halves
 from safetensors.numpy import load_file, save_file
 
+from utils.harness.paths import GPUFUSE
 from utils.harness.runtime import gpufuse
-
-ROOT = pathlib.Path(__file__).parents[2]
-GPUFUSE = pathlib.Path(os.environ["GPUFUSE_BUILD_DIR"], "bin", "gpufuse")
-
-
-@pytest.fixture(scope="module")
-def lower():
-    spec = importlib.util.spec_from_file_location("lower", ROOT / "lib/Import/lower_stablehlo.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.lower
+from utils.harness.stablehlo import lower
 
 
 @pytest.fixture
-def run(lower, tmp_path):
+def run(tmp_path):
     """Runs a function on the simulator, and returns its launches."""
 
     def run(function, arguments, *flags):
@@ -49,7 +37,7 @@ def test_is_right_in_the_fewest_launches(run, name):
     assert len(launches) == layer.launches
 
 
-def test_rope_fuses_under_a_symbolic_batch(lower, tmp_path):
+def test_rope_fuses_under_a_symbolic_batch(tmp_path):
     def function(x, w, cos, sin):
         return rope_halves((x @ w).reshape(x.shape[0], 2, 64), cos[:, None], sin[:, None])
 

@@ -1,6 +1,5 @@
 """Quantised layers from JAX to the simulator, judged by JAX and by the float64 reference."""
 
-import importlib.util
 import json
 import struct
 import subprocess
@@ -13,8 +12,9 @@ from jax import lax, nn
 from layers import bf16, f16, f32, rms_norm
 from safetensors.numpy import load_file
 
-from utils.harness.paths import CASES, GPUFUSE, ROOT, WORKLOADS
+from utils.harness.paths import CASES, GPUFUSE, WORKLOADS
 from utils.harness.runtime import explain, gpufuse
+from utils.harness.stablehlo import lower
 
 e4m3, e5m2, e8m0, e2m1 = jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float8_e8m0fnu, jnp.float4_e2m1fn
 i4, i8, u8, i16, i32 = jnp.int4, jnp.int8, jnp.uint8, jnp.int16, jnp.int32
@@ -68,16 +68,13 @@ def save(arrays, path):
 
 class Runner:
     def __init__(self, folder):
-        spec = importlib.util.spec_from_file_location("m", ROOT / "lib/Import/lower_stablehlo.py")
-        self.lowering = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(self.lowering)
         self.model, self.inputs, self.outputs, self.report = (
             folder / name for name in ("m.mlir", "in.safetensors", "out.safetensors", "r.json")
         )
 
     def launch(self, function, arguments, *flags):
         """Returns the GEMMs of each launch."""
-        self.model.write_text(self.lowering.lower(jax.jit(function).lower(*arguments).as_text()))
+        self.model.write_text(lower(jax.jit(function).lower(*arguments).as_text()))
         save(arguments, self.inputs)
         files = [f"--inputs={self.inputs}", f"--outputs={self.outputs}", f"--report={self.report}"]
         gpufuse("run", self.model, *files, "--device=sim", "--fusion=max", *flags)

@@ -1,6 +1,5 @@
 """Training steps from JAX's autograd to the simulator: launches, answers and workspace."""
 
-import importlib.util
 import json
 import re
 import subprocess
@@ -13,8 +12,9 @@ from jax import nn
 from layers import bf16, f16, f32, layer_norm, rms_norm
 from safetensors.numpy import load_file, save_file
 
-from utils.harness.paths import CASES, GPUFUSE, ROOT
+from utils.harness.paths import CASES, GPUFUSE
 from utils.harness.runtime import explain, gpufuse
+from utils.harness.stablehlo import lower
 
 ROWS, WIDE, INNER = 24, 2304, 48
 
@@ -28,15 +28,12 @@ def draw(*shape, dtype=bf16, scale=None, mean=0.0):
 @pytest.fixture
 def write(tmp_path):
     """Lowers a function, and returns the start of a command line for it."""
-    spec = importlib.util.spec_from_file_location("lower", ROOT / "lib/Import/lower_stablehlo.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
     draw.calls = 0
 
     def write(function, *arguments):
         model, inputs = tmp_path / "model.mlir", tmp_path / "inputs.safetensors"
         lowered = jax.jit(function, keep_unused=True).lower(*arguments)
-        model.write_text(module.lower(lowered.as_text()))
+        model.write_text(lower(lowered.as_text()))
         save_file({f"arg{i}": np.asarray(x) for i, x in enumerate(arguments)}, inputs)
         return model, f"--inputs={inputs}"
 

@@ -57,6 +57,9 @@ public:
   /// The value that a store of elements takes. It does the last rounding
   /// itself.
   static mlir::Value getInput(StoreOp store);
+  /// Of the points that share an offset, the one that writes it. That has 0 for
+  /// each missing digit.
+  static PerAxis<IndexExpr> getWriter(StoreOp store);
 
   llvm::SmallVector<Pass, 1> passes;
   /// The longest chain of reductions and folds in which each needs the one

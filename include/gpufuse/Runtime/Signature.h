@@ -45,6 +45,8 @@ struct TensorRef {
   std::span<const int64_t> strides;
 };
 
+bool isRowMajor(const TensorRef &tensor);
+
 /// Symbols beyond the signature's count are 0.
 using SymbolValues = std::array<int64_t, Size::kMaxSymbols>;
 

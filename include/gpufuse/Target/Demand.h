@@ -111,6 +111,8 @@ struct BlockDesign {
   int warpsN = 1;
   int pieceColumns = 64;
   int loadRegisters = 32;
+  /// How many times a warp writes parameters to a stage's tables.
+  int tableWrites = 0;
 };
 
 /// `config` must be legal.

@@ -34,9 +34,8 @@ static void declareTable(KernelBuilder &builder, StringRef name,
     return builder.declarations.line("using $0 = NoTable;", name);
   builder.include("Parameters.cuh");
   builder.declarations.line(
-      "using $0 = ParameterTable<$1, $2, $3, $4, $5, $6, $7>;", name,
-      table.offset, table.hasScale, table.count, table.lines, table.sharedLines,
-      table.blocks, tileK);
+      "using $0 = ParameterTable<$1, $2, $3, $4, $5, $6>;", name, table.offset,
+      table.hasScale, table.lines, table.sharedLines, table.blocks, tileK);
 }
 
 GemmKernel::GemmKernel(KernelBuilder &builder, const KernelSummary &summary,

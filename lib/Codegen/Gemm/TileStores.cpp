@@ -11,7 +11,6 @@
 #include "Gemm/TensorMaps.h"
 #include "Gemm/TileEpilogue.h"
 #include "ScalarEmitter.h"
-#include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Summary.h"
 
 using namespace mlir;
@@ -35,12 +34,7 @@ static std::string getLocator(KernelBuilder &builder, StoreOp store) {
 
 SmallVector<std::pair<Axis, IndexExpr>>
 TileEpilogue::getWriter(StoreOp store) const {
-  // Of the points that share an offset, the writer has 0 for each missing
-  // digit.
-  IndexExpr offset = store.getOffset();
-  Size count =
-      getNumElements(builder.getKernel()->getResult(store.getOutput()));
-  PerAxis<IndexExpr> writer = *offset.invert(offset, count);
+  PerAxis<IndexExpr> writer = SectionSchedule::getWriter(store);
   PerAxis<IndexExpr> point = IndexExpr::getCoordinates(getDomain(store));
   SmallVector<std::pair<Axis, IndexExpr>> needed;
   for (Axis axis : {Axis::Batch, Axis::Row, Axis::Column})

@@ -3,7 +3,6 @@
 #include "Rows/RowKernel.h"
 
 #include "ScalarEmitter.h"
-#include "gpufuse/Dialect/Shapes.h"
 #include "gpufuse/Dialect/Summary.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -207,12 +206,7 @@ void RowKernelEmitter::emitElementOp(Operation *op) {
 }
 
 std::string RowKernelEmitter::getWriterGuard(StoreOp store) const {
-  // Of the columns that share an offset, the writer has 0 for the missing
-  // digit.
-  IndexExpr offset = store.getOffset();
-  Size count =
-      getNumElements(builder.getKernel()->getResult(store.getOutput()));
-  IndexExpr column = offset.invert(offset, count)->column;
+  IndexExpr column = SectionSchedule::getWriter(store).column;
   if (column == IndexExpr::get(Axis::Column, domain.column))
     return "";
   return "tile.has(r, i, j) && n + j == " + getOffset(column);

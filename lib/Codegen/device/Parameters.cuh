@@ -6,10 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-/// Lies `kOffset` bytes into each stage. It has `kCount` words for each of a
+/// Lies `kOffset` bytes into each stage. It has some words for each of a
 /// step's `kBlocks` blocks, and each run of `kShared` of the tile's `kLines`.
-template <int kOffset, bool kIsScaled, int kCount, int kLines, int kShared,
-          int kBlocks, int kTileK>
+template <int kOffset, bool kIsScaled, int kLines, int kShared, int kBlocks,
+          int kTileK>
 struct ParameterTable {
   static constexpr bool kHasScale = kIsScaled;
   static constexpr int kSharedLines = kShared, kStepBlocks = kBlocks;

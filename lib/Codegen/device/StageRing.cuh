@@ -31,7 +31,7 @@ struct StageRing {
     return {kBarriers + 8 * (kStages + stage)};
   }
   /// `warps` of each block consume any one stage, and `producers` fill it.
-  static DEVICE void init(int warps, int producers = 1) {
+  static DEVICE void init(int warps, int producers) {
 #pragma unroll
     for (int stage = 0; stage < kStages; ++stage) {
       getFull(stage).init(producers);
@@ -57,7 +57,7 @@ struct StageRing {
 
   /// For the producer: waits until the stage is free, and returns the barrier
   /// that its loads of so many `bytes` must signal.
-  DEVICE Mbarrier acquire(u32 bytes = kStageBytes) const {
+  DEVICE Mbarrier acquire(u32 bytes) const {
     getEmpty(stage).wait(parity ^ 1);
     getFull(stage).arriveAndExpect(bytes);
     return getFull(stage);

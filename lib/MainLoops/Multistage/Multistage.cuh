@@ -134,10 +134,7 @@ struct CopiedOperand {
   DEVICE Vector<T, kCount> read(u32 stage, Point warp, Point lane,
                                 Point fixed) const {
     auto place = [](u32 x, u32 k) {
-      // A panel of packed words may be shorter than the pattern's period.
-      return permute(kKMajor ? x * kLineBytes + k * kSize
-                             : x * kSize / kLineBytes * kPanelBytes +
-                                   k * kLineBytes + x * kSize % kLineBytes);
+      return kKMajor ? permute(x * kLineBytes + k * kSize) : locate(k, x);
     };
     // Only these bits are permuted, so the others can be an immediate.
     constexpr u32 kMixed = 112;
@@ -185,9 +182,10 @@ private:
     u32 panel = kKMajor ? 0 : byte / kPanelBytes;
     return (panel * kLineBytes + byte % kLineBytes) / kSize;
   }
+  /// A panel of packed words may be shorter than the period of `permute`.
   static DEVICE u32 locate(u32 k, u32 x) {
-    return x * kSize / kLineBytes * kPanelBytes +
-           permute(k * kLineBytes + x * kSize % kLineBytes);
+    return permute(x * kSize / kLineBytes * kPanelBytes + k * kLineBytes +
+                   x * kSize % kLineBytes);
   }
 
   /// Spreads over the banks what `load` reads at once: 16 bytes of 8 lines, 32

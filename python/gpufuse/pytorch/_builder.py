@@ -236,18 +236,23 @@ class Builder:
         inputs = [(indices, _broadcast_indexing(indices.shape, shape))]
         return self._generic(len(shape), inputs, output, compute)
 
+    def _extract(self, source: Value, before: list[str], index: Scalar, after: list[str]) -> Scalar:
+        """The element at `index` between those other places, or NaN if there is none."""
+        body, size = index.body, source.shape[len(before)]
+        clamped = index.maximum(0).minimum(self._get_size(body, size, index.dtype) - 1)
+        place = body.emit(f"arith.index_cast {clamped.name} : {index.type} to index")
+        places = ", ".join([*before, place, *after])
+        text = f"tensor.extract {source.name}[{places}] : {source.type}"
+        element = Scalar(body, body.emit(text), source.dtype)
+        return index.compare("eq", clamped).select(element, element.like(math.nan))
+
     def gather(self, source: Value, dim: int, indices: Value) -> Value:
         """An index that is out of bounds gives NaN."""
         loops = range(len(indices.shape))
 
         def compute(index: Scalar, output: Scalar) -> Scalar:
-            body = output.body
-            clamped = index.maximum(0).minimum(self._get_size(body, source.shape[dim]) - 1)
-            places = [body.emit(f"linalg.index {loop} : index") for loop in loops]
-            places[dim] = body.emit(f"arith.index_cast {clamped.name} : i64 to index")
-            text = f"tensor.extract {source.name}[{', '.join(places)}] : {source.type}"
-            element = Scalar(body, body.emit(text), source.dtype)
-            return index.compare("eq", clamped).select(element, element.like(math.nan))
+            places = [output.body.emit(f"linalg.index {loop} : index") for loop in loops]
+            return self._extract(source, places[:dim], index, places[dim + 1 :])
 
         output = self._empty(TensorType(indices.shape, source.dtype))
         return self._generic(len(loops), [(indices, loops)], (output, loops), compute)
@@ -256,13 +261,8 @@ class Builder:
         """`table[indices]` for a vector. An index that is out of bounds gives NaN."""
 
         def compute(index: Scalar, output: Scalar) -> Scalar:
-            body, count = output.body, table.shape[0].factor
-            index = index.compare("lt", 0).select(index + count, index)
-            clamped = index.maximum(0).minimum(count - 1)
-            place = body.emit(f"arith.index_cast {clamped.name} : {index.type} to index")
-            text = f"tensor.extract {table.name}[{place}] : {table.type}"
-            element = Scalar(body, body.emit(text), table.dtype)
-            return index.compare("eq", clamped).select(element, element.like(math.nan))
+            wrapped = index.compare("lt", 0).select(index + table.shape[0].factor, index)
+            return self._extract(table, [], wrapped, [])
 
         loops = range(len(indices.shape))
         output = self._empty(TensorType(indices.shape, table.dtype))
