@@ -23,7 +23,7 @@ find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_package}/cmake" NO_DEFAU
 
 function(add_extension target folder)
   nanobind_add_module(${target} ${ARGN} NB_SUPPRESS_WARNINGS NB_DOMAIN gpufuse NOMINSIZE
-    native/Arrays.cpp native/Module.cpp native/Xla.cpp)
+    native/Arrays.cpp native/Calls.cpp native/Module.cpp native/WarmCalls.cpp native/Xla.cpp)
   target_include_directories(${target} SYSTEM BEFORE PRIVATE
     "${tvm_ffi_package}/include" "${jaxlib_package}/include")
   target_link_libraries(${target} PRIVATE gpufuse::compiler)

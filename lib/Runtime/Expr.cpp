@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 using namespace gpufuse;
 using Op = Expr::Op;
@@ -14,37 +16,62 @@ static constexpr int kMaxDepth = 64;
 
 static bool isLeaf(Op op) { return op <= Op::MaxActiveClusters; }
 
-static std::optional<int64_t> applyOp(Op op, int64_t lhs, int64_t rhs) {
-  int64_t result = 0;
-  auto unless = [&](bool failed) {
-    return failed ? std::nullopt : std::optional(result);
+/// Every launch runs this several times, so a node costs one jump and the top
+/// of the stack stays in a register.
+static std::optional<int64_t> evaluatePostfix(std::span<const Expr::Node> nodes,
+                                              const ExprBindings &bindings) {
+  int64_t stack[kMaxDepth], top = 0;
+  int depth = 0;
+  auto push = [&](int64_t value) {
+    if (depth == kMaxDepth)
+      return false;
+    stack[depth++] = std::exchange(top, value);
+    return true;
   };
-  if (op >= Op::FloorDiv && op <= Op::Mod && rhs <= 0)
-    return std::nullopt;
-  switch (op) {
-  case Op::Add:
-    return unless(__builtin_add_overflow(lhs, rhs, &result));
-  case Op::Sub:
-    return unless(__builtin_sub_overflow(lhs, rhs, &result));
-  case Op::Mul:
-    return unless(__builtin_mul_overflow(lhs, rhs, &result));
-  case Op::FloorDiv:
-    return lhs / rhs - (lhs % rhs < 0);
-  case Op::CeilDiv:
-    return lhs / rhs + (lhs % rhs > 0);
-  case Op::Mod:
-    return lhs % rhs + (lhs % rhs < 0 ? rhs : 0);
-  case Op::Min:
-    return std::min(lhs, rhs);
-  case Op::Max:
-    return std::max(lhs, rhs);
-  case Op::Less:
-    return lhs < rhs;
-  case Op::Equal:
-    return lhs == rhs;
-  default:
-    return std::nullopt;
-  }
+  auto combine = [&](auto op) {
+    top = op(stack[--depth], top);
+    return true;
+  };
+  auto divide = [&](auto op) { return top > 0 && combine(op); };
+  auto step = [&](const Expr::Node &node) {
+    switch (node.op) {
+    case Op::Constant:
+      return push(node.value);
+    case Op::Symbol:
+      return static_cast<size_t>(node.value) < bindings.symbols.size() &&
+             push(bindings.symbols[node.value]);
+    case Op::NumSms:
+      return push(bindings.numSms);
+    case Op::MaxActiveClusters:
+      return push(bindings.maxActiveClusters);
+    case Op::Add:
+      return !__builtin_add_overflow(stack[--depth], top, &top);
+    case Op::Sub:
+      return !__builtin_sub_overflow(stack[--depth], top, &top);
+    case Op::Mul:
+      return !__builtin_mul_overflow(stack[--depth], top, &top);
+    case Op::FloorDiv:
+      return divide([](int64_t a, int64_t b) { return a / b - (a % b < 0); });
+    case Op::CeilDiv:
+      return divide([](int64_t a, int64_t b) { return a / b + (a % b > 0); });
+    case Op::Mod:
+      return divide(
+          [](int64_t a, int64_t b) { return a % b + (a % b < 0 ? b : 0); });
+    case Op::Min:
+      return combine(std::ranges::min);
+    case Op::Max:
+      return combine(std::ranges::max);
+    case Op::Less:
+      return combine(std::less());
+    case Op::Equal:
+      return combine(std::equal_to());
+    }
+    return false;
+  };
+  for (const Expr::Node &node : nodes)
+    if (!step(node))
+      return std::nullopt;
+  return top;
 }
 
 Expr::Expr(const Size &size) : constant(1) {
@@ -70,9 +97,11 @@ static std::optional<Expr> foldIdentity(Op op, const Expr &lhs, int64_t rhs) {
 
 Expr Expr::getBinary(Op op, const Expr &lhs, const Expr &rhs) {
   std::optional<int64_t> left = lhs.getConstant(), right = rhs.getConstant();
-  if (left && right)
-    if (std::optional<int64_t> value = applyOp(op, *left, *right))
+  if (left && right) {
+    Node postfix[] = {{Op::Constant, *left}, {Op::Constant, *right}, {op}};
+    if (std::optional<int64_t> value = evaluatePostfix(postfix, {}))
       return *value;
+  }
   if (left && !right && (op == Op::Add || op == Op::Mul))
     return getBinary(op, rhs, lhs);
   if (right)
@@ -113,38 +142,8 @@ bool Expr::uses(Op op) const {
   return std::ranges::find(nodes, op, &Node::op) != nodes.end();
 }
 
-static std::optional<int64_t> getLeafValue(const Expr::Node &node,
-                                           const ExprBindings &bindings) {
-  switch (node.op) {
-  case Op::Symbol:
-    if (static_cast<size_t>(node.value) >= bindings.symbols.size())
-      return std::nullopt;
-    return bindings.symbols[node.value];
-  case Op::NumSms:
-    return bindings.numSms;
-  case Op::MaxActiveClusters:
-    return bindings.maxActiveClusters;
-  default:
-    return node.value;
-  }
-}
-
 std::optional<int64_t> Expr::evaluateNodes(const ExprBindings &bindings) const {
-  int64_t stack[kMaxDepth];
-  int depth = 0;
-  for (const Node &node : nodes) {
-    std::optional<int64_t> value;
-    if (isLeaf(node.op)) {
-      value = getLeafValue(node, bindings);
-    } else {
-      depth -= 2;
-      value = applyOp(node.op, stack[depth], stack[depth + 1]);
-    }
-    if (!value || depth == kMaxDepth)
-      return std::nullopt;
-    stack[depth++] = *value;
-  }
-  return stack[0];
+  return evaluatePostfix(nodes, bindings);
 }
 
 static std::string spellLeaf(const Expr::Node &node) {

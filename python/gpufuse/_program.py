@@ -62,6 +62,7 @@ class Program:
         self.arguments = tuple(_to_spec(*spec) for spec in arguments)
         self.results = tuple(_to_spec(*spec) for spec in results)
         self._allocators: dict[type, list[Allocator]] = {}
+        self._warm = _native.WarmCalls(native, held={}, watched=(), updated=[], rebuild=None)
 
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(str, side)) for side in (self.arguments, self.results))
@@ -85,9 +86,12 @@ class Program:
             stream: A `cudaStream_t`. By default, the framework's current stream. If it cannot
                 tell which that is, the call uses the default stream and waits for it.
         """
+        if (returned := self._warm.run(arguments, out, workspace, stream)) is not NotImplemented:
+            return returned
         results = self._allocate(arguments) if out is None else _to_tuple(out)
         if "torch" in sys.modules:
             _import_tensors().run(self._native, arguments, results, workspace, stream)
+            self._warm.remember(arguments, out, workspace, stream, results)
         else:
             self._native.run(arguments, results, workspace, stream)
         return results[0] if len(results) == 1 else results

@@ -9,7 +9,7 @@ using namespace nb::literals;
 
 namespace gpufuse::python {
 
-static const DLPackExchangeAPI *lookUpExchangeApi(nb::handle type) {
+const DLPackExchangeAPI *lookUpExchangeApi(nb::handle type) {
   nb::object capsule =
       nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
@@ -32,10 +32,6 @@ static const DLPackExchangeAPI *getExchangeApi(nb::handle array) {
   const DLPackExchangeAPI *api = lookUpExchangeApi(type);
   known.emplace_back(type.inc_ref().ptr(), api);
   return api;
-}
-
-static bool isOnCuda(int deviceType) {
-  return deviceType == kDLCUDA || deviceType == kDLCUDAManaged;
 }
 
 Arrays::Arrays(const nb::tuple &arguments, const nb::tuple &results,
@@ -70,7 +66,7 @@ Arrays::Arrays(const nb::tuple &arguments, const nb::tuple &results,
   // Nothing orders such a framework's later work after ours, so finish first.
   call.wait = !stream && !capsules.empty();
   if (!workspace.is_none())
-    setWorkspace(tensors.back());
+    setWorkspace(call, tensors.front().device, tensors.back());
 }
 
 static nb::object exportCapsule(nb::handle array, void *stream) {
@@ -115,11 +111,11 @@ DLTensor Arrays::borrow(nb::handle array, bool isWritten) {
   return managed->dl_tensor;
 }
 
-void Arrays::setWorkspace(const DLTensor &workspace) {
+void setWorkspace(GpufuseCall &call, DLDevice device,
+                  const DLTensor &workspace) {
   if (workspace.ndim != 1 || (workspace.strides && workspace.shape[0] > 1 &&
                               workspace.strides[0] != 1))
     throw nb::value_error("the workspace must be a contiguous vector");
-  DLDevice device = tensors.front().device;
   if (isOnCuda(workspace.device.device_type) != isOnCuda(device.device_type) ||
       workspace.device.device_id != device.device_id)
     throw nb::value_error("the workspace must be on the tensors' device");

@@ -13,6 +13,17 @@
 
 namespace gpufuse::python {
 
+/// DLPack's table of C functions for a type of array, or null.
+const DLPackExchangeAPI *lookUpExchangeApi(nanobind::handle type);
+
+inline bool isOnCuda(int deviceType) {
+  return deviceType == kDLCUDA || deviceType == kDLCUDAManaged;
+}
+
+/// Checks the workspace of a call whose tensors are on `device`, and sets it.
+void setWorkspace(GpufuseCall &call, DLDevice device,
+                  const DLTensor &workspace);
+
 /// The tensors of one call. They are valid while this object and the arrays
 /// live.
 ///
@@ -30,7 +41,6 @@ public:
 private:
   /// Asks the array's framework to make the call's stream wait for it.
   DLTensor borrow(nanobind::handle array, bool isWritten);
-  void setWorkspace(const DLTensor &workspace);
 
   /// The arguments, the results, then any workspace.
   std::vector<DLTensor> tensors;

@@ -1,59 +1,23 @@
 //===- Module.cpp - gpufuse._native, the C API in Python ------------------===//
 
 #include "Arrays.h"
+#include "Calls.h"
+#include "WarmCalls.h"
 #include "Xla.h"
-#include "gpufuse/CAPI/Wrapper.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <atomic>
 #include <cstring>
-#include <future>
-#include <stdexcept>
 
 namespace nb = nanobind;
 using namespace nb::literals;
 using namespace gpufuse;
-using python::Arrays;
+using namespace gpufuse::python;
 
 namespace {
-
-/// Becomes gpufuse.Error.
-struct Failure : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
-/// Calls the C API with the GIL released, and raises its error.
-template <typename Function>
-void call(Function function) {
-  nb::gil_scoped_release release;
-  if (api::Error error = function())
-    throw Failure(error.getMessage());
-}
-
-/// Calls `function` in another thread, so that this one can handle signals. If
-/// a handler raises, as Ctrl-C's does, the function's argument becomes 1.
-template <typename Function>
-void callInterruptibly(Function function) {
-  using namespace std::chrono_literals;
-  int stop = 0;
-  std::future<api::Error> done =
-      std::async(std::launch::async, function, std::cref(stop));
-  auto isDone = [&] {
-    nb::gil_scoped_release release;
-    return done.wait_for(50ms) == std::future_status::ready;
-  };
-  while (!isDone())
-    if (!stop && PyErr_CheckSignals() != 0)
-      std::atomic_ref<int>(stop).store(1);
-  if (stop)
-    throw nb::python_error();
-  if (api::Error error = done.get())
-    throw Failure(error.getMessage());
-}
 
 /// Names in the IR, and so messages, may hold any bytes.
 nb::object decode(const char *text) {
@@ -149,13 +113,7 @@ void run(const api::Program &program, const nb::tuple &arguments,
          const nb::tuple &results, nb::handle workspace,
          std::optional<uintptr_t> stream) {
   Arrays arrays(arguments, results, workspace, stream);
-  const GpufuseCall &request = arrays.getCall();
-  // Only a run on host arrays waits for its kernels.
-  if (request.numResults > 0 && request.results[0].device.device_type == kDLCPU)
-    callInterruptibly(
-        [&](const int &stop) { return program.runUntil(request, stop); });
-  else
-    call([&] { return program.run(request); });
+  runProgram(program, arrays.getCall());
 }
 
 api::Program storeArguments(const api::Program &program,
@@ -266,5 +224,6 @@ NB_MODULE(_native, module) {
   module.def("deserialize", deserialize);
   module.def("compile", compile);
   module.def("explain", explain);
-  python::defineXlaFunctions(module);
+  defineWarmCalls(module);
+  defineXlaFunctions(module);
 }

@@ -32,6 +32,11 @@ class Structure:
         self.leaves = leaves
         self.dtypes = [leaf.dtype for leaf in leaves if isinstance(leaf, TensorLeaf)]
         self._is_one_tensor = spec.is_leaf() and bool(self.dtypes)
+        is_flat_tuple = spec.type is tuple and all(child.is_leaf() for child in spec.children())
+        #: Whether it is one tensor or a tuple of several, as the results of any `Program` are.
+        self.is_plain = self._is_one_tensor or (
+            is_flat_tuple and 1 < len(leaves) == len(self.dtypes)
+        )
 
     def pick_tensors(self, leaves: Sequence[Any]) -> list[torch.Tensor]:
         pairs = zip(leaves, self.leaves, strict=True)
@@ -72,7 +77,7 @@ class Interface:
         self._checked_shapes: set[tuple[torch.Size, ...]] = set()
         self._num_positional = given.spec.child(0).num_children
         is_flat = all(given.spec.child(0).child(i).is_leaf() for i in range(self._num_positional))
-        self._takes_only_tensors = is_flat and self._num_positional == len(names) == len(
+        self.takes_only_tensors = is_flat and self._num_positional == len(names) == len(
             given.dtypes
         )
 
@@ -117,7 +122,7 @@ class Interface:
         """Checks a call's arguments, apart from what the runtime checks."""
         leaves: Sequence[Any] = args
         tensors: Sequence[torch.Tensor] = args
-        is_plain = self._takes_only_tensors and not kwargs
+        is_plain = self.takes_only_tensors and not kwargs
         if not is_plain or [getattr(x, "dtype", None) for x in args] != self.given.dtypes:
             leaves = self._flatten(args, kwargs)
             tensors = self.given.pick_tensors(leaves)

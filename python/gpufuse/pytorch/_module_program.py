@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.compiler import is_compiling
 
 from .. import _native
 from .._options import Options
@@ -75,6 +76,10 @@ class ModuleProgram(Program):
         self._backward = backward
         self._constants = [] if isinstance(backward, str) else backward.constants
         self._backward_keys: dict[tuple[int, ...], str] = {}
+        rebuild = None if interface.returned.is_plain else interface.returned.rebuild
+        self._warm = _native.WarmCalls(
+            native, parameters, tuple(self._constants), interface.updated, rebuild
+        )
 
         def make_recipe(function: Function, options: Options) -> Recipe:
             return Recipe(function.mlir, options, device, place, function.results, {}, {})
@@ -122,6 +127,13 @@ class ModuleProgram(Program):
         return {name: kwargs.pop(name) for name in self._keywords if name in kwargs}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not is_compiling() and not LISTENERS:
+            returned = self._warm.run_with_keywords(args, kwargs)
+            if returned is not NotImplemented:
+                return returned
+        return self._check_and_run(args, kwargs)
+
+    def _check_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         interface = self._interface
         own = self._take_keywords(kwargs) if kwargs else {}
         tensors = self._list_tensors(args, kwargs)
@@ -130,14 +142,17 @@ class ModuleProgram(Program):
         is_tracked = torch.is_grad_enabled() and any(
             x.requires_grad for x in (*tensors, *self._constants)
         )
-        if torch.compiler.is_compiling() or (is_tracked and not own and not interface.updated):
+        if is_compiling() or (is_tracked and not own and not interface.updated):
             if own:
                 raise TypeError(f"a traced call of a program cannot take {next(iter(own))}=")
             return interface.returned.rebuild(self._run_as_op(tensors, is_tracked))
-        results = self._list_results(tensors, own.get("out"))
+        out, workspace, stream = map(own.get, _KEYWORDS)
+        results = self._list_results(tensors, out)
         for calls in LISTENERS:
             calls.append((REGIONS[self.key].recipe, [x.shape for x in tensors]))
-        run(self._native, tensors, results, own.get("workspace"), own.get("stream"))
+        run(self._native, tensors, results, workspace, stream)
+        if interface.takes_only_tensors and not kwargs:
+            self._warm.remember(args, out, workspace, stream, results)
         return interface.returned.rebuild(results)
 
     def _run_as_op(self, tensors: Tensors, is_tracked: bool) -> Tensors:
