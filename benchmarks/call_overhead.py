@@ -1,12 +1,14 @@
 """What a warm one-kernel call costs from C and Python, on a driver that does nothing."""
 
 import argparse
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,9 +17,13 @@ from utils.harness.paths import BUILD, ROOT
 
 FOLDER = BUILD / "benchmarks" / "call"
 ROWS = 2048
-ROUNDS = 20
-CALLS_A_ROUND = 5000
-TARGET_US = {"C": 2, "Python": 10, "Module": 10}
+ROUNDS = 200
+CALLS_A_ROUND = 2000
+TARGET_US = 2
+#: The benchmark fails beyond these.
+LIMIT_US = {"C": 2, "Python": 10, "Module": 10}
+
+Call = Callable[[], object]
 
 
 def make_cuda_tensor(address: int, shape: tuple[int, ...]) -> Any:
@@ -32,22 +38,16 @@ def make_cuda_tensor(address: int, shape: tuple[int, ...]) -> Any:
     return torch._C._construct_CUDA_Tensor_From_Storage_And_Metadata(facts, storage)
 
 
-def time_calls(program: Any, x: Any, w: Any, b: Any, y: Any) -> float:
-    timer = timeit.Timer(lambda: program(x, w, b, out=y, stream=0), timer=time.process_time)
-    return 1e6 * min(timer.repeat(ROUNDS, CALLS_A_ROUND)) / CALLS_A_ROUND
-
-
-def time_from_python(program: Any) -> float:
-    specs = [*program.arguments, *program.results]
+def make_call(program: Any, specs: Sequence[Any]) -> Call:
     x, w, b, y = (
         make_cuda_tensor(i << 32, tuple(n or ROWS for n in spec.shape))
         for i, spec in enumerate(specs, 1)
     )
-    return time_calls(program, x, w, b, y)
+    return lambda: program(x, w, b, out=y, stream=0)
 
 
-def time_a_function() -> float:
-    """The same layer as a PyTorch function, whose program checks the structure of each call."""
+def list_calls(program: Any) -> dict[str, Call]:
+    """The program, the same layer as a PyTorch function, and for scale an op of PyTorch's own."""
     import torch
 
     import gpufuse
@@ -55,11 +55,26 @@ def time_a_function() -> float:
     def dense(x: Any, w: Any, b: Any) -> Any:
         return torch.relu(x @ w + b)
 
-    shapes = [(ROWS, 256), (256, 256), (256,), (ROWS, 256)]
-    examples = [torch.empty(shape, dtype=torch.float16) for shape in shapes[:3]]
-    program = gpufuse.compile(dense, *examples, arch="sm_90a", device="gpu")
-    x, w, b, y = (make_cuda_tensor(i << 32, shape) for i, shape in enumerate(shapes, 1))
-    return time_calls(program, x, w, b, y)
+    specs = [*program.arguments, *program.results]
+    examples = [torch.empty([n or ROWS for n in spec.shape]).half() for spec in program.arguments]
+    shapes = [{0: torch.export.Dim.DYNAMIC}, None, None]
+    module = gpufuse.compile(dense, *examples, dynamic_shapes=shapes, arch="sm_90a", device="gpu")
+    x, y = torch.ones(1), torch.ones(1)
+    return {
+        "Python": make_call(program, specs),
+        "Module": make_call(module, specs),
+        "torch.add": lambda: torch.add(x, x, out=y),
+    }
+
+
+def time_calls(calls: dict[str, Call]) -> dict[str, float]:
+    """The calls take turns, so that a busy moment of the machine hits them alike."""
+    timers = {name: timeit.Timer(call, timer=time.process_time) for name, call in calls.items()}
+    best = dict.fromkeys(timers, math.inf)
+    for _ in range(ROUNDS):
+        for name, timer in timers.items():
+            best[name] = min(best[name], 1e6 * timer.timeit(CALLS_A_ROUND) / CALLS_A_ROUND)
+    return best
 
 
 def time_from_c(program: Any) -> float:
@@ -76,9 +91,9 @@ def main(argv: list[str]) -> int:
 
     program = gpufuse.compile(ROOT / "benchmarks/call/dense.mlir", arch="sm_90a", device="gpu")
     with mock.patch.dict(os.environ, GPUFUSE_DRIVER=str(FOLDER / "libnull-driver.so")):
-        times = {"C": time_from_c(program), "Python": time_from_python(program)}
-        times["Module"] = time_a_function()
-    print(f"{program}, {ROWS} rows. Processor time, best of {ROUNDS} rounds (measured on CPU).")
-    for language, us in times.items():
-        print(f"{language:8}{us:6.2f} us a call (target {TARGET_US[language]})")
-    return int(any(us >= TARGET_US[language] for language, us in times.items()))
+        times = {"C": time_from_c(program), **time_calls(list_calls(program))}
+    print(f"{program}, {ROWS} rows. Processor time of the best round (measured on CPU).")
+    for name, us in times.items():
+        target = f" (target {TARGET_US})" if name in LIMIT_US else ""
+        print(f"{name:10}{us:6.2f} us a call{target}")
+    return int(any(times[name] >= limit for name, limit in LIMIT_US.items()))

@@ -58,31 +58,41 @@ def _make_models(device: str, layers: int, *sizes: int) -> tuple[nn.Module, nn.M
     return model, copy.deepcopy(model).double()
 
 
-@torch.no_grad()
-def try_streams(settings: Settings) -> Iterable[Record]:
+def _call_on_streams(function: Callable[[Tensor], Tensor], inputs: list[Tensor]) -> list[Tensor]:
     """A kernel on the wrong stream reads its input before it is written, or is read too soon."""
-    if settings.simulate:
-        raise Skip("PyTorch has no streams without a GPU")
-    model, exact = _make_models(_get_device(settings), 1, 1024, 4096, 8, 2)
-    compiled = _compile(settings, model)
-    # One token splits the depth, so those runs need workspace of their own.
-    shapes = [(2, 1), (3, 77), (2, 1), (2, 640)]
-    inputs = [torch.randn(*shape, 1024, device="cuda", dtype=torch.bfloat16) for shape in shapes]
-    with gpufuse.pytorch.record() as reports:
-        for x in inputs:
-            compiled(x)
-    _require_regions(reports)
-
+    for x in inputs:
+        function(x)
     late = [torch.full_like(x, torch.nan) for x in inputs]
     torch.cuda.synchronize()
     results = []
     for x, copied in zip(inputs, late, strict=True):
         with torch.cuda.stream(torch.cuda.Stream()):
             torch.cuda._sleep(STALL_CYCLES)
-            results.append(compiled(copied.copy_(x)).clone())
+            results.append(function(copied.copy_(x)).clone())
     torch.cuda.synchronize()
+    return results
+
+
+@torch.no_grad()
+def try_streams(settings: Settings) -> Iterable[Record]:
+    if settings.simulate:
+        raise Skip("PyTorch has no streams without a GPU")
+    model, exact = _make_models(_get_device(settings), 1, 1024, 4096, 8, 2)
+    # One token splits the depth, so those runs need workspace of their own.
+    shapes = [(2, 1), (3, 77), (2, 1), (2, 640)]
+    inputs = [torch.randn(*shape, 1024, device="cuda", dtype=torch.bfloat16) for shape in shapes]
+    with gpufuse.pytorch.record() as reports:
+        results = _call_on_streams(_compile(settings, model), inputs)
+    _require_regions(reports)
     for x, result in zip(inputs, results, strict=True):
         _check(f"{tuple(x.shape)}", result, model(x), exact(x.double()))
+
+    # A compiled module finds its stream by itself.
+    layer, exact_layer = (each.get_submodule("0.out") for each in (model, exact))
+    rows = [x.flatten(0, 1) for x in inputs]
+    program = gpufuse.compile(layer, rows[1], dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    for x, result in zip(rows, _call_on_streams(program, rows), strict=True):
+        _check(f"a module on {tuple(x.shape)}", result, layer(x), exact_layer(x.double()))
     return ()
 
 

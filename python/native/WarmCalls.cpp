@@ -8,8 +8,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <map>
 #include <memory_resource>
+#include <utility>
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -84,8 +87,7 @@ private:
 };
 
 /// The tensors of one call, in order. Few calls outgrow its place on the stack.
-class Operands {
-public:
+struct Operands {
   explicit Operands(size_t capacity) {
     objects.reserve(capacity);
     tensors.reserve(capacity);
@@ -102,10 +104,7 @@ public:
     return true;
   }
 
-private:
   std::array<std::byte, 4096> buffer;
-
-public:
   std::pmr::monotonic_buffer_resource arena{buffer.data(), buffer.size()};
   std::pmr::vector<nb::object> objects{&arena};
   std::pmr::vector<DLTensor> tensors{&arena};
@@ -181,6 +180,30 @@ static bool areClose(const DLTensor &first, const DLTensor &second) {
   };
   auto [a, b] = std::pair(getRange(first), getRange(second));
   return a.first < b.second && b.first < a.second;
+}
+
+/// Fails if the stream is no integer, or the workspace no plain tensor.
+static std::optional<GpufuseCall> makeCall(const Request &request,
+                                           std::span<const DLTensor> tensors,
+                                           size_t numArguments) {
+  const Torch &torch = Torch::get();
+  DLDevice device = tensors.front().device;
+  GpufuseCall call = {tensors.data(), numArguments,
+                      tensors.data() + numArguments,
+                      tensors.size() - numArguments};
+  if (request.stream.is_none())
+    call.stream = torch.getCurrentStream(device);
+  else if (uintptr_t stream; nb::try_cast(request.stream, stream))
+    call.stream = reinterpret_cast<void *>(stream);
+  else
+    return std::nullopt;
+  if (!request.workspace.is_none()) {
+    DLTensor workspace;
+    if (!torch.describe(request.workspace, workspace))
+      return std::nullopt;
+    setWorkspace(call, device, workspace);
+  }
+  return call;
 }
 
 std::optional<WarmCalls::Form> WarmCalls::readForm(const Request &request,
@@ -271,6 +294,7 @@ nb::object WarmCalls::run(const Request &request) const {
     return nb::not_implemented();
 
   const Torch &torch = Torch::get();
+  // Results that this call has made need no test, and have no earlier version.
   size_t numMade = request.out.is_none() ? numReturned : 0;
   std::span<const nb::object> objects = operands.objects;
   for (const nb::object &x :
@@ -278,23 +302,11 @@ nb::object WarmCalls::run(const Request &request) const {
     if (torch.isNegated(x))
       return nb::not_implemented();
 
-  const DLTensor *tensors = operands.tensors.data();
-  GpufuseCall call = {tensors, numArguments, tensors + numArguments,
-                      numOperands - numArguments};
-  uintptr_t stream = 0;
-  if (request.stream.is_none())
-    call.stream = torch.getCurrentStream(tensors->device);
-  else if (nb::try_cast(request.stream, stream))
-    call.stream = reinterpret_cast<void *>(stream);
-  else
+  std::optional<GpufuseCall> call =
+      makeCall(request, operands.tensors, numArguments);
+  if (!call)
     return nb::not_implemented();
-  if (!request.workspace.is_none()) {
-    DLTensor workspace;
-    if (!torch.describe(request.workspace, workspace))
-      return nb::not_implemented();
-    setWorkspace(call, tensors->device, workspace);
-  }
-  runProgram(program, call);
+  runProgram(program, *call);
 
   if (auto overwritten = objects.subspan(numArguments + numMade);
       !overwritten.empty())

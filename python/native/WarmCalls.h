@@ -5,8 +5,8 @@
 // has `WarmCalls` remember the call's *form*: its keywords, and the types and
 // shapes of its arguments. Later calls of that form run with no Python code.
 //
-// `WarmCalls` raises no error of its own. It declines whatever is unusual, such
-// as a tensor subclass or a gradient, and the Python package takes over.
+// `WarmCalls` declines whatever is unusual, such as a tensor subclass or a
+// gradient, and the Python package takes over. The runtime checks every call.
 //
 //===----------------------------------------------------------------------===//
 
