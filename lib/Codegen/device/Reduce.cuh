@@ -3,7 +3,6 @@
 // A monoid M has a `State`, and
 //
 //     M::identity()      the state of no element, which padding takes
-//     M::of(x)           the state of one element
 //     M::merge(a, b)     the state of both; merge(b, a) has the same value
 //     M::finish(state)   what `gpufuse.combine` gives
 //
@@ -55,7 +54,6 @@ DEVICE bool highest() {
   struct Name {                                                                \
     using State = T;                                                           \
     static DEVICE T identity() { return neutral; }                             \
-    static DEVICE T of(T x) { return x; }                                      \
     static DEVICE T merge(T a, T b) { return merged; }                         \
     static DEVICE T finish(T state) { return state; }                          \
   }
@@ -85,7 +83,6 @@ struct ExpSum {
     return fabsf(largest) == infinity() ? 0 : largest;
   }
   static DEVICE State identity() { return {-infinity(), 0}; }
-  static DEVICE State of(float x) { return {x, expf(x - getShift(x))}; }
   static DEVICE State merge(State a, State b) {
     State high = a.largest > b.largest ? a : b;
     State low = a.largest > b.largest ? b : a;
@@ -125,7 +122,6 @@ struct Moments {
     float mean, squares, count, unused;
   };
   static DEVICE State identity() { return {0, 0, 0, 0}; }
-  static DEVICE State of(float x) { return {x, x - x, 1, 0}; }
   static DEVICE State merge(State a, State b) {
     // A fixed order of the two makes the rounding symmetric.
     State low = a.mean < b.mean ? a : b;
