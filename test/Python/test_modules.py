@@ -163,6 +163,21 @@ def test_a_call_that_the_trace_does_not_describe_is_refused():
         program(a=x, b=x[:])
 
 
+def test_an_updated_tensor_that_is_two_buffers_is_named():
+    class Twice(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("a", torch.zeros(4))
+            self.register_buffer("b", self.a)
+
+        def forward(self, x):
+            self.a.add_(x)
+            return self.b * 2
+
+    with pytest.raises(gpufuse.Error, match=r"buffers \['a', 'b'\] share memory"):
+        compile(Twice(), torch.ones(4))
+
+
 def test_a_loaded_export_keeps_its_keywords_and_bounds(tmp_path):
     module, x = Mlp(), torch.randn(5, 32)
     shapes = {"x": {0: Dim("tokens", min=4, max=9)}}

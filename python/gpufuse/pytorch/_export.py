@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.export import Dim, ExportedProgram
 
+from .._native import Error
 from . import _private
 
 aten = torch.ops.aten
@@ -80,8 +81,24 @@ def get_decompositions() -> dict[Any, Any]:
     return {op: rule for op, rule in every.items() if "scaled_dot_product" not in str(op)}
 
 
+def _find_shared_buffers(exported: ExportedProgram) -> list[str]:
+    owners: dict[torch.UntypedStorage, list[str]] = {}
+    state = {**exported.constants, **exported.state_dict}
+    for name in exported.graph_signature.buffers:
+        owners.setdefault(state[name].untyped_storage(), []).append(name)
+    return max(owners.values(), key=len, default=[])
+
+
 def decompose(exported: ExportedProgram, table: dict[Any, Any]) -> ExportedProgram:
-    decomposed = exported.run_decompositions(table)
+    try:
+        decomposed = exported.run_decompositions(table)
+    except AssertionError as error:
+        if len(shared := _find_shared_buffers(exported)) < 2:
+            raise
+        raise Error(
+            f"the buffers {shared} share memory, and PyTorch cannot export an update of one of"
+            " them. Register the tensor once"
+        ) from error
     # These assertions only restate what tracing has seen, and would force a region to store each
     # tensor that they check.
     graph = decomposed.graph
