@@ -418,11 +418,12 @@ void GemmDecoding::run(Decisions &decisions, const Gpu &gpu) {
         return fitsBf16(graph, multiply(side.core, side.blockScale));
       }))
     options.push_back(Option::Copied);
-  // Whether the tensor cores can take its layout and scales shows in its price.
+  // It is the default, because a batch-invariant plan never asks for a price.
+  // If the tensor cores cannot take its layout or scales, the search moves on.
   if (graph.numerics == Numerics::Default &&
       gpu.getArchInfo().hasBlockScales() &&
       holdsForBoth([&](const Side &side) { return isE2m1(side); }))
-    options.push_back(Option::AsStored);
+    options.insert(options.begin(), Option::AsStored);
 
   Option taken =
       decisions.decide({Subject::Decoding, graph.describeGemm(id)}, options);
