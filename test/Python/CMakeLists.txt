@@ -5,7 +5,7 @@ gpufuse_add_pytest(PyTorchQuantised test_quantised.py)
 gpufuse_add_pytest(PyTorchTraining test_training.py)
 gpufuse_add_pytest(PyTorchExperts test_experts.py test_indexing.py)
 gpufuse_add_pytest(PyTorchModules test_modules.py test_origins.py test_warm_calls.py)
-gpufuse_add_pytest(BatchInvariance test_batch_invariance.py)
+gpufuse_add_pytest(BatchInvariance test_batch_invariance.py test_batch_invariance_layers.py)
 gpufuse_add_pytest(Numerics test_numerics.py)
 
 set(GPUFUSE_TEST_PYTHON "${GPUFUSE_NEWEST_PYTHON}")

@@ -78,20 +78,18 @@ def make(model, dtype=torch.bfloat16):
     return model().to(dtype).requires_grad_(False), torch.randn(max(BATCHES), 64).to(dtype)
 
 
-def compile(module, x, **options):
-    return gpufuse.compile(module, x, device="sim", **{"batch_invariant": True, **options})
+def compile(module, *examples, **options):
+    return gpufuse.compile(module, *examples, device="sim", **{"batch_invariant": True, **options})
 
 
-def find_differing(run, x, batches):
+def find_differing(run, tensors, batches):
     """The batches whose rows differ from those of the largest. Rows change their places too."""
-    whole = run(x[: max(batches)])
-    return [
-        rows
-        for rows in batches[:-1]
-        if not torch.equal(
-            run(x[1 : rows + 1]).view(torch.uint8), whole[1 : rows + 1].view(torch.uint8)
-        )
-    ]
+
+    def get_bits(start, stop):
+        return run(*(x[start:stop] for x in tensors)).view(torch.uint8)
+
+    whole = get_bits(0, max(batches))
+    return [n for n in batches[:-1] if not torch.equal(get_bits(1, n + 1), whole[1 : n + 1])]
 
 
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_80", "sm_100"])
@@ -99,7 +97,7 @@ def find_differing(run, x, batches):
 def test_every_bucket_gives_the_same_bits(model, arch):
     module, x = make(model)
     program = compile(module, x, arch=arch, dynamic_shapes=[{0: Dim.DYNAMIC}])
-    assert find_differing(program, x, BATCHES) == []
+    assert find_differing(program, [x], BATCHES) == []
     exact = copy.deepcopy(module).double()(x[:4].double())
     torch.testing.assert_close(program(x[:4]), exact, atol=0.05, rtol=0.05, check_dtype=False)
 
@@ -113,7 +111,7 @@ def test_static_and_dynamic_programs_agree(model, dtype):
         shapes = [{0: Dim.DYNAMIC}] if len(rows) == 200 else None
         return compile(module, rows, dynamic_shapes=shapes)(rows)
 
-    assert find_differing(run, x, (1, 3, 130, 200)) == []
+    assert find_differing(run, [x], (1, 3, 130, 200)) == []
 
 
 class OddSum(nn.Module):
@@ -147,17 +145,39 @@ def test_a_static_single_row_sums_in_the_same_order(model):
     assert torch.equal(alone, compile(module, x)(x))
 
 
+def test_a_static_single_row_with_an_odd_depth_keeps_its_instructions():
+    """The simulator's `wgmma` and `mma.sync` agree, so only the plan can show this."""
+
+    def get_schedule(rows, is_invariant):
+        x, w = (torch.empty(shape, dtype=torch.bfloat16) for shape in ((rows, 2501), (2501, 64)))
+        plan = gpufuse.explain(
+            torch.mm, x, w, arch="sm_90a", batch_invariant=is_invariant, json=True
+        )
+        return plan["launches"][-1]["config"].partition(",")[0]
+
+    assert get_schedule(1, True) == get_schedule(3, True) != get_schedule(1, False)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_invariant", "divides"), [(1, True, True), (64, True, True), (64, False, False)]
+)
+def test_a_batch_of_scalars_divides_as_one_scalar_does(rows, is_invariant, divides, tmp_path):
+    x = torch.ones(rows, dtype=torch.bfloat16)
+    compile(lambda x: x / 3, x, batch_invariant=is_invariant, save_temps=tmp_path)
+    assert any("div.rn.f32" in file.read_text() for file in tmp_path.rglob("*.ptx")) == divides
+
+
 def test_without_the_option_they_differ():
     module, x = make(Swiglu, torch.float32)
     run = lambda rows: compile(module, rows, batch_invariant=False)(rows)  # noqa: E731
-    assert find_differing(run, x, (2, 1024)) == [2]
+    assert find_differing(run, [x], (2, 1024)) == [2]
 
 
 def test_the_back_end_agrees_across_its_recompiles(reports):
     module, x = make(Between)
     options = {"simulate": True, "inductor": False, "compare": True, "batch_invariant": True}
     compiled = torch.compile(module, backend="gpufuse", options=options)
-    assert find_differing(compiled, x, (1, 5, 40, 140)) == []
+    assert find_differing(compiled, [x], (1, 5, 40, 140)) == []
     assert [region.declined for report in reports for region in report.regions] == [None] * 3
 
 

@@ -32,7 +32,7 @@ def _prepare(settings: Settings, joint: Graph) -> None:
     if settings.fuses and not _private.get_option(settings.inductor_options, "fallback_random"):
         hash_dropout_masks(joint, settings.device_type)
     if settings.fuses:
-        combine_in_order(joint)
+        combine_in_order(joint, is_batch_invariant=settings.is_batch_invariant)
     if settings.fuses and not settings.is_strict:
         move_scores(joint)
     prove_indices(joint)

@@ -105,7 +105,7 @@ def offload(module: GraphModule, settings: Settings, is_backward: bool) -> None:
     for body in _find_bodies(module):
         offload(body, settings, is_backward)
     if settings.fuses:
-        combine_in_order(module.graph)
+        combine_in_order(module.graph, is_batch_invariant=settings.is_batch_invariant)
     prove_indices(module.graph)
     roles, refusals = classify(module.graph, settings.device_type)
     regions = partition(module.graph, roles)

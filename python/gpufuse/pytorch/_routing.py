@@ -7,6 +7,7 @@ up by token is undoing that sort, and then summing a few neighbours.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -94,7 +95,7 @@ def _is_zero(node: Node) -> bool:
     return get_packet(node) is aten.full and node.args[1] == 0
 
 
-def _combine(emit: Emit, indices: Indices, node: Node) -> Node | None:
+def _combine(emit: Emit, node: Node, indices: Indices, keeps_order: bool) -> Node | None:
     """Rewrites a scatter by a permutation as a gather, and one that adds at `order // choices` as
     an unsort and a sum."""
     access = Access.of(node)
@@ -109,7 +110,7 @@ def _combine(emit: Emit, indices: Indices, node: Node) -> Node | None:
         return inverse and emit(aten.index.Tensor, rows, [inverse])
 
     quotient = skip(index, is_reshape)
-    if not access.adds or (choices := get_divisor(quotient)) is None:
+    if keeps_order or not access.adds or (choices := get_divisor(quotient)) is None:
         return None
     order, sizes = skip(quotient.args[0], is_reshape), (choices, *rest)
     if (
@@ -125,11 +126,14 @@ def _combine(emit: Emit, indices: Indices, node: Node) -> Node | None:
     return emit(aten.add.Tensor, access.tensor, sums) if keeps_base else sums
 
 
-def combine_in_order(graph: Graph) -> None:
+def combine_in_order(graph: Graph, *, is_batch_invariant: bool = False) -> None:
+    """A scatter adds a token's rows by expert, and the sum that replaces it adds them by choice.
+    Whether the sizes prove that legal can differ between a static batch and a dynamic one, so a
+    batch-invariant graph keeps its scatter."""
     if not any(map(is_grouped, graph.nodes)):
         return
-    indices = Indices()
-    for rewrite in (_index_whole_rows, lambda emit, node: _combine(emit, indices, node)):
+    combine = functools.partial(_combine, indices=Indices(), keeps_order=is_batch_invariant)
+    for rewrite in (_index_whole_rows, combine):
         for node in list(graph.nodes):
             with emitting_beside(node) as emit:
                 if (new := rewrite(emit, node)) and node.meta["val"].is_contiguous():

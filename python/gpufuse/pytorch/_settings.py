@@ -60,7 +60,7 @@ class Settings:
 
     @property
     def compares(self) -> bool:
-        if self.compiler_options.get("batch_invariant"):
+        if self.is_batch_invariant:
             # A region that is slower at one batch size would be left to PyTorch there, and so give
             # different bits.
             return False
@@ -78,6 +78,10 @@ class Settings:
     @property
     def is_strict(self) -> bool:
         return self.compiler_options.get("numerics") == "strict"
+
+    @property
+    def is_batch_invariant(self) -> bool:
+        return bool(self.compiler_options.get("batch_invariant"))
 
     @property
     def max_workspace(self) -> int | None:
