@@ -89,23 +89,31 @@ static LogicalResult load(Source::State &state,
   return annotateShapes(state.imported.function);
 }
 
+/// `read` runs in the session, so that it can report errors in the context.
+static absl::StatusOr<std::shared_ptr<Source::State>> loadState(
+    const CompileOptions &options,
+    function_ref<std::unique_ptr<llvm::MemoryBuffer>(MLIRContext &)> read) {
+  auto state = std::make_shared<Source::State>();
+  Session session(*state, options);
+  if (failed(load(*state, read(state->context), options.entry)))
+    return session.getError();
+  return state;
+}
+
 absl::StatusOr<Source> Source::fromFile(const std::string &path,
                                         const CompileOptions &options) {
-  auto state = std::make_shared<State>();
-  Session session(*state, options);
-  if (failed(load(*state, readSource(path, state->context), options.entry)))
-    return session.getError();
+  auto read = [&](MLIRContext &context) { return readSource(path, context); };
+  GPUFUSE_ASSIGN_OR_RETURN(auto state, loadState(options, read));
   return Source(state);
 }
 
 absl::StatusOr<Source> Source::fromText(std::string_view text,
                                         const std::string &name,
                                         const CompileOptions &options) {
-  auto state = std::make_shared<State>();
-  Session session(*state, options);
-  if (failed(load(*state, llvm::MemoryBuffer::getMemBufferCopy(text, name),
-                  options.entry)))
-    return session.getError();
+  auto copy = [&](MLIRContext &) {
+    return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+  };
+  GPUFUSE_ASSIGN_OR_RETURN(auto state, loadState(options, copy));
   return Source(state);
 }
 
@@ -115,12 +123,10 @@ Source::fromTerminatedText(SharedBytes text, const std::string &name,
   // Resources in bytecode are used where they lie, so it needs an aligned copy.
   if (isBytecode(llvm::MemoryBufferRef(text, name)))
     return fromText(text, name, options);
-  auto state = std::make_shared<State>();
-  Session session(*state, options);
-  if (failed(load(*state,
-                  std::make_unique<SharedTextBuffer>(std::move(text), name),
-                  options.entry)))
-    return session.getError();
+  auto lend = [&](MLIRContext &) {
+    return std::make_unique<SharedTextBuffer>(std::move(text), name);
+  };
+  GPUFUSE_ASSIGN_OR_RETURN(auto state, loadState(options, lend));
   return Source(state);
 }
 
