@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from test_modules import compile
 from torch import nn
 from torch.export import Dim
 
@@ -24,10 +25,6 @@ def cold(monkeypatch):
     for module in (_tensors, _module_program):
         monkeypatch.setattr(module, "run", lambda *args: calls.append(run(*args)))
     return calls
-
-
-def compile(source, *examples, **options):
-    return gpufuse.compile(source, *examples, device="sim", **options)
 
 
 def assert_close(actual, expected):

@@ -1,6 +1,7 @@
 """Every name of PyTorch's that is private or experimental, and so may move in a release.
 
-One that is not found is None here, and is listed in `missing`.
+One that is not found is None here, and is listed in `missing`. The extension looks up one more by
+itself, in native/WarmCalls.cpp, and falls back to a public name.
 """
 
 from __future__ import annotations
